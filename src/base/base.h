@@ -54,6 +54,12 @@ static inline int compare_u64_at(const void *a, const void *b)
     return compare_u64(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
+static inline int compare_i64_at(const void *a, const void *b)
+{
+    int64_t left = *(const int64_t *)a, right = *(const int64_t *)b;
+    return (left > right) - (left < right);
+}
+
 /* `unit` is a power of two. */
 static inline uint64_t align_up(uint64_t value, uint64_t unit)
 {

@@ -9,10 +9,8 @@
 static inline bool import_has_attribute(const struct cuflight_process *process, const char *key,
                                         const char *value)
 {
-    for (size_t i = 0; process->ending.imported && i < process->attribute_count; i++)
-        if (strcmp(process->attributes[i].key, key) == 0)
-            return strcmp(process->attributes[i].value, value) == 0;
-    return false;
+    const char *found = process->ending.imported ? cuflight_process_attribute(process, key) : NULL;
+    return found && strcmp(found, value) == 0;
 }
 
 /* PyTorch writes GPU work a buffer at a time, and the buffers in no order. So a file that is cut

@@ -1,5 +1,7 @@
 #include "model/thread_log.h"
 
+#include "base/bisect.h"
+
 #define SPANS_PER_PRUNING 8192
 #define STEPS_BEFORE_BISECTING 8
 
@@ -76,14 +78,7 @@ size_t spans_started_by(struct logged_thread *thread, uint64_t time_ns)
                spans[low + STEPS_BEFORE_BISECTING].start_ns > time_ns) {
         high = low + STEPS_BEFORE_BISECTING;
     }
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (spans[middle].start_ns <= time_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return thread->last_found = low;
+    return thread->last_found = bisect(i, low, high, spans[i].start_ns <= time_ns);
 }
 
 struct thread_span *span_innermost_at(struct logged_thread *thread, uint64_t time_ns)

@@ -1,5 +1,6 @@
 #include "text/symbols.h"
 
+#include "base/bisect.h"
 #include "base/hash.h"
 
 #include <fcntl.h>
@@ -168,14 +169,7 @@ static struct symbol_file *file_of(struct symbols *symbols, const struct cufligh
 /* Only a function's own bytes count. The nearest name before an address is often a wrong one. */
 static struct function *function_at(const struct symbol_file *file, uint64_t address)
 {
-    size_t low = 0, high = file->functions.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (file->functions.items[middle].address <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = bisect(i, 0, file->functions.count, file->functions.items[i].address <= address);
     struct function *function = low ? &file->functions.items[low - 1] : NULL;
     return function && address - function->address < function->size_bytes ? function : NULL;
 }

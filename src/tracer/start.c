@@ -1,5 +1,6 @@
 #include "tracer/start.h"
 
+#include "base/reachable.h"
 #include "settings/ring_name.h"
 #include "tracer/control/ending.h"
 #include "tracer/control/faults.h"
@@ -29,20 +30,6 @@ static struct {
     size_t size_bytes;
     _Atomic bool inherited; /* while the ring opens, a fork may still copy it */
 } mapping;
-
-/* A forked child has a copy of each ancestor's ring, which a leak checker must be able to reach. */
-static void keep_reachable(struct ring *ring)
-{
-    static struct kept_ring {
-        struct ring *ring;
-        struct kept_ring *older;
-    } *volatile newest;
-    struct kept_ring *kept = malloc(sizeof *kept);
-    if (kept) {
-        *kept = (struct kept_ring){ring, newest};
-        newest = kept;
-    }
-}
 
 static void note_mapping(void *address, size_t size_bytes)
 {
@@ -163,7 +150,7 @@ static void start_once_in_process(void)
     triggers_start(ring);
     pausing_start();
     capture_start(ring);
-    keep_reachable(ring);
+    keep_reachable(ring); /* for a forked child, which has a copy but does not use it */
     tracer->ring = ring;
     if (has_handlers)
         return;

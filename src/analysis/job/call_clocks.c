@@ -22,12 +22,6 @@ static uint64_t call_key(const struct rank_state *rank, const struct nccl_call *
     return collective_key(&call->nccl, (uint64_t)place);
 }
 
-static int compare_differences(const void *left, const void *right)
-{
-    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
-    return (a > b) - (a < b);
-}
-
 static bool share_host(const struct rank_state *a, const struct rank_state *b)
 {
     return strcmp(a->postmortem->process->host, b->postmortem->process->host) == 0;
@@ -71,7 +65,7 @@ static bool place_by_calls(struct clock_estimate *estimate, const struct rank_st
             estimate->allocated &= array_push(&differences, (int64_t)(call->start_ns - other_ns));
     }
     size_t count = differences.count;
-    array_sort(&differences, compare_differences);
+    array_sort(&differences, compare_i64_at);
     if (count)
         place_host(estimate, rank, differences.items[count / 2],
                    (uint64_t)differences.items[count * 3 / 4] -

@@ -19,15 +19,9 @@ static int compare_pairs(const void *a, const void *b)
     return order ? order : compare_u64(left->from->end_ns, right->from->end_ns);
 }
 
-static int compare_signed(const void *a, const void *b)
-{
-    int64_t left = *(const int64_t *)a, right = *(const int64_t *)b;
-    return (left > right) - (left < right);
-}
-
 static int64_t median(int64_t *values, size_t count)
 {
-    qsort(values, count, sizeof *values, compare_signed);
+    qsort(values, count, sizeof *values, compare_i64_at);
     return values[(count - 1) / 2] + (values[count / 2] - values[(count - 1) / 2]) / 2;
 }
 

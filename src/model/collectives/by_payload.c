@@ -1,4 +1,5 @@
 /* Gives each kernel the identity of the NCCL call that launched it. */
+#include "base/bisect.h"
 #include "model/collectives/matched_collectives.h"
 
 static int compare_launches(const void *a, const void *b)
@@ -9,15 +10,8 @@ static int compare_launches(const void *a, const void *b)
 
 static size_t first_launch(const struct participant *participant, uint32_t correlation)
 {
-    size_t low = 0, high = participant->launches.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (participant->launches.items[middle].correlation < correlation)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return bisect(i, 0, participant->launches.count,
+                  participant->launches.items[i].correlation < correlation);
 }
 
 static bool add_matched_kernels(struct matched_collectives *matched,

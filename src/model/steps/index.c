@@ -1,3 +1,4 @@
+#include "base/bisect.h"
 #include "model/steps/steps.h"
 
 #define NEAR_STEPS 3
@@ -61,13 +62,7 @@ uint64_t step_index_find(struct step_index *index, const struct cuflight_process
             !has_begun(&steps[low + NEAR_STEPS], process->index, launch_ns))
             high = low + NEAR_STEPS;
     }
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (has_begun(&steps[middle], process->index, launch_ns))
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    low = bisect(i, low, high, has_begun(&steps[i], process->index, launch_ns));
     index->latest = low;
     const struct indexed_step *step = low ? &steps[low - 1] : NULL;
     return step && step->process == process->index && launch_ns <= step->last_launch_ns

@@ -1,5 +1,7 @@
 #include "model/steps/launch_set.h"
 
+#include "base/bisect.h"
+
 #define ANY_THREAD UINT64_MAX
 #define WORD_BITS 64
 
@@ -47,14 +49,8 @@ static bool stretch_holds(const struct launch_set *set, const struct cuflight_ev
                           uint64_t thread)
 {
     struct launch_stretch wanted = {event->process->index, thread, event->start_ns};
-    size_t low = 0, high = set->stretches.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (compare_stretches(&set->stretches.items[middle], &wanted) <= 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = bisect(i, 0, set->stretches.count,
+                        compare_stretches(&set->stretches.items[i], &wanted) <= 0);
     if (low == 0)
         return false;
     const struct launch_stretch *found = &set->stretches.items[low - 1];

@@ -1,4 +1,5 @@
 /* Decides what marks a step, from a sample of the busiest process. */
+#include "base/bisect.h"
 #include "base/fold.h"
 #include "base/hash.h"
 #include "model/sample.h"
@@ -136,15 +137,7 @@ static void keep_busiest_device(struct step_sample *sample)
 
 static size_t launches_before(const struct step_sample *sample, uint64_t time_ns)
 {
-    size_t low = 0, high = sample->launches.count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (sample->launches.items[middle].launch_ns < time_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return bisect(i, 0, sample->launches.count, sample->launches.items[i].launch_ns < time_ns);
 }
 
 static void measure_ranges(struct step_sample *sample)

@@ -1,4 +1,5 @@
 /* Applies a rule of steps.h during a pass. Memory does not grow with the trace. */
+#include "base/bisect.h"
 #include "model/coverage.h"
 #include "model/steps/steps.h"
 
@@ -124,18 +125,12 @@ static struct step *open_step(struct step_tracker *tracker, struct process_steps
 static struct step *step_before(struct process_steps *steps, uint64_t time_ns)
 {
     struct step *open = steps->open.items;
-    size_t low = 0, high = steps->open.count, at = steps->latest_found;
+    size_t high = steps->open.count, at = steps->latest_found;
     /* It is nearly always the step that was found last, or the one after that. */
     for (size_t end = min_u64(at + 2, high); at < end && open[at].start_ns <= time_ns; at++)
         if (likely(at + 1 == high || time_ns < open[at + 1].start_ns))
             return &open[steps->latest_found = at];
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (open[middle].start_ns <= time_ns)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    size_t low = bisect(i, 0, high, open[i].start_ns <= time_ns);
     steps->latest_found = low ? low - 1 : 0;
     return low ? &open[low - 1] : NULL;
 }

@@ -112,15 +112,9 @@ void runs_add(struct runs *runs, int64_t number)
     (void)array_push(&runs->numbers, number); /* one that is left out is still counted */
 }
 
-static int compare_numbers(const void *left, const void *right)
-{
-    int64_t a = *(const int64_t *)left, b = *(const int64_t *)right;
-    return (a > b) - (a < b);
-}
-
 struct phrase runs_finish(struct runs *runs, const char *noun)
 {
-    array_sort(&runs->numbers, compare_numbers);
+    array_sort(&runs->numbers, compare_i64_at);
     const int64_t *numbers = runs->numbers.items;
     struct phrase text = phrase("%s%s ", noun, runs->count > 1 ? "s" : "");
     size_t at = 0;

@@ -75,7 +75,6 @@ def run(
                 results = []
         messages.seek(0)
         lines = [line.removeprefix("cuflight: ") for line in messages.read().splitlines()]
-    lines = [line.removesuffix(" (see 'cuflight --python-tables --help')") for line in lines]
     if not results:
         raise Error("\n".join(lines) or f"no result; the command's status was {process.returncode}")
     for line in lines:

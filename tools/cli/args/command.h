@@ -54,6 +54,7 @@ struct command {
     const struct option_spec *options, *shared_options;
     bool takes_settings; /* also every entry of setting_table */
     bool runs_command;   /* the first operand ends the options */
+    bool is_private;     /* only the Python module runs it, so errors do not point to its help */
     int (*run)(const struct arguments *arguments);
 };
 

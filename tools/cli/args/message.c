@@ -40,9 +40,10 @@ int fail(const char *format, ...)
 
 int fail_usage(const struct command *command, const char *format, ...)
 {
-    char hint[64];
-    snprintf(hint, sizeof hint, " (see 'cuflight %s%s--help')", command ? command->name : "",
-             command ? " " : "");
+    char hint[64] = "";
+    if (!command || !command->is_private)
+        snprintf(hint, sizeof hint, " (see 'cuflight %s%s--help')", command ? command->name : "",
+                 command ? " " : "");
     PRINT_LINE("", format, hint);
     return STATUS_USAGE;
 }

@@ -46,4 +46,5 @@ const struct command python_tables_command = {
     .options = options,
     .shared_options = reading_options,
     .run = run,
+    .is_private = true,
 };

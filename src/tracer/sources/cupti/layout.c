@@ -2,6 +2,7 @@
  * Where CUPTI's records keep their fields. From 11.8 on, records have only grown at their end, so
  * the offsets of one header serve all: a field past the loaded library's record size is left out.
  */
+#include "base/reachable.h"
 #include "tracer/sources/cupti/api.h"
 #include "writer/slot.h"
 
@@ -163,28 +164,12 @@ size_t cupti_record_bytes(struct ring *ring, uint32_t raw_kind)
     return layout.size_bytes;
 }
 
-struct held_name {
-    const char *name;
-    struct held_name *older;
-};
-
-/* A device's name is the client's from 13.0, and before that CUPTI's. Holding on to it is right
- * for both, and gives a program's leak checker nothing to report. Each period of detail
- * announces the devices again, and the number of periods has a limit. */
-static void hold_device_name(const CUpti_ActivityDevice4 *device)
-{
-    static _Atomic(struct held_name *) newest;
-    struct held_name *held = malloc(sizeof *held);
-    if (held) {
-        held->name = device->name;
-        held->older = atomic_exchange(&newest, held);
-    }
-}
-
 void cupti_release_record(const uint8_t *record, size_t size_bytes)
 {
+    /* A device's name is the client's from 13.0, and before that CUPTI's. Holding on to it is right
+     * for both. Each period of detail announces the devices again, but those have a limit. */
     if (((const CUpti_Activity *)record)->kind == CUPTI_ACTIVITY_KIND_DEVICE)
-        hold_device_name((const CUpti_ActivityDevice4 *)record);
+        keep_reachable(((const CUpti_ActivityDevice4 *)record)->name);
     const struct overhead_record *overhead = (const struct overhead_record *)record;
     if (((const CUpti_Activity *)record)->kind == CUPTI_ACTIVITY_KIND_OVERHEAD &&
         cupti.version >= FIRST_VERSION_WITH_OVERHEAD_DATA && size_bytes >= sizeof *overhead)
