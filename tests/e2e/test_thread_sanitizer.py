@@ -1,11 +1,13 @@
-"""The tracer's concurrent parts, built with ThreadSanitizer. conftest.py collects its findings."""
+"""The concurrent parts, built with ThreadSanitizer. conftest.py collects its findings."""
 
+import contextlib
+import fcntl
 import json
 import subprocess
 
 import pytest
 
-from support import BUILD, ROOT, sim, twins
+from support import BUILD, ROOT, environment, sim, twins
 
 pytestmark = pytest.mark.unsanitized
 
@@ -14,7 +16,16 @@ PROGRAM, DRIVER = "tests/programs/process_steps", "tests/sim/libsimdriver.so"
 TRACER, CUPTI = "src/tracer/libcuflight-inject.so", "tests/sim/libcupti.so"
 
 
-def build():
+@contextlib.contextmanager
+def alone():
+    """Both tests use one build folder."""
+    with (BUILD / "tsan.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+@alone()
+def build(*more_targets):
     options = json.loads((BUILD / "meson-info" / "intro-buildoptions.json").read_text())
     headers = next(option["value"] for option in options if option["name"] == "nvidia_include")
     settings = ["-Dtests=true", "-Db_sanitize=thread", "-Doptimization=1"]
@@ -22,7 +33,7 @@ def build():
     again = ["--reconfigure"] if (TSAN / "build.ninja").exists() else []
     subprocess.run(["meson", "setup", *again, *settings, TSAN, ROOT], check=True)
     (cupti,) = {path.stem for path in (TSAN / "tests" / "sim").glob("libcupti.so.*.p")}
-    targets = [PROGRAM, DRIVER, TRACER, f"tests/sim/{cupti}"]
+    targets = [PROGRAM, DRIVER, TRACER, f"tests/sim/{cupti}", *more_targets]
     subprocess.run(["ninja", "-C", TSAN, *targets], check=True)
 
 
@@ -48,3 +59,20 @@ def test_no_data_race(tmp_path):
     assert traced.process["records"]["overwritten"] > 0
     assert traced.process["kinds"]["kernel"] > 0
     assert any(trigger["fired"] for trigger in traced.process["triggers"])
+
+
+@pytest.mark.full
+@pytest.mark.timeout(900)
+def test_no_data_race_in_the_commands_that_read_on_several_threads(tmp_path):
+    build("tools/cuflight")
+    script = sim.Script()
+    with script.loop(20_000), script.range("step"):
+        script.launch("forward", duration_ns=1000).launch("backward", duration_ns=1000)
+        script.copy("DtoH", bytes=64, duration_ns=1000).sync()
+    run = sim.run(tmp_path, script, env={"CUFLIGHT_TRACE": "sites"})
+    commands = [["stats"], ["stats", "-r", "lines"], ["advise"], ["explain"]]
+    commands += [["report", "-o", "report.html"]]
+    commands += [["recover", "-o", f"trace.{end}"] for end in ("json.gz", "pftrace", "sqlite")]
+    for words in commands:
+        words = [TSAN / "tools/cuflight", *words, run.rings]
+        subprocess.run([*twins.fixed_layout(), *words], env=environment(), cwd=tmp_path, check=True)
