@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
-"""Prints src/tracer/stacks/python_layouts.c, from the headers of each Python that it is given.
+"""Prints src/tracer/stacks/python_layouts.h, from the headers of each Python that it is given.
 
     tests/full/install-pythons.sh
-    tools/python_offsets.py .deps/python/*/include/python3.* > src/tracer/stacks/python_layouts.c
+    tools/python_offsets.py .deps/python/*/include/python3.* > src/tracer/stacks/python_layouts.h
 
 It compiles one small program against each folder of headers, with the compiler in CC.
 """
@@ -142,9 +142,10 @@ def main() -> None:
     print(
         "/* Made by tools/python_offsets.py, from the headers of each version. Do not edit it. */"
     )
-    print('#include "tracer/stacks/python_layout.h"\n\n/* clang-format off */')
-    print("const struct python_layout python_layouts[] = {")
-    print(*map(row, layouts), "    {0},\n};\n/* clang-format on */", sep="\n")
+    print('#pragma once\n\n#include "tracer/stacks/python_layout.h"\n\n/* clang-format off */')
+    print("#define PYTHON_LAYOUT_ROWS(X)", *(f"X({index})" for index in range(len(layouts))))
+    print("\nstatic const struct python_layout python_layouts[] = {")
+    print(*map(row, layouts), "};\n/* clang-format on */", sep="\n")
 
 
 if __name__ == "__main__":

@@ -1,12 +1,7 @@
-"""What stacks cost: the sampler, a blocking call, a launch site, and the ring's reach.
-
-With CUFLIGHT_STRESS_SAMPLES=1000000 it also takes that many samples of restless programs, on each
-Python that tests/full/install-pythons.sh has installed.
-"""
+"""What stacks cost: the sampler, a blocking call, a launch site, and the ring's reach."""
 
 import itertools
 import json
-import os
 import shutil
 import sys
 import time
@@ -16,7 +11,7 @@ from pathlib import Path
 from bench.measure import in_turn, report_of, show
 from bench.size import replayed
 from sim import replay
-from support import DEPS, RECORDINGS, stacks
+from support import RECORDINGS, stacks
 from support.stacks import PROGRAMS, SOURCES
 
 SCENES = sys.executable, SOURCES / "scenes.py"
@@ -52,7 +47,10 @@ def call_ns(folder, words, trace):
 
 
 def calls(folder, rounds):
-    programs = {"Python": [*SCENES, "timed"], "native": [PROGRAMS / "native"]}
+    programs = {
+        "Python": [*SCENES, "timed", PROGRAMS / "repeater.so"],
+        "native": [PROGRAMS / "native"],
+    }
     for (language, words), call in itertools.product(programs.items(), ("wait", "launch")):
         measure = partial(call_ns, folder, [*words, call, DEPTH, CALLS])
         contenders = {"off": partial(measure, "cuda"), "on": partial(measure, "cuda,stacks,sites")}
@@ -73,16 +71,6 @@ def reach(folder):
             show(f"reach lost, {source.name}", [100 * lost], f"% ({records} records)")
 
 
-def stress(folder, wanted):
-    pythons = [sys.executable, *sorted(DEPS.glob("python/*/bin/python"))]
-    runs, taken = zip(itertools.cycle(pythons), itertools.cycle(["full", "light"])), 0
-    for seed, (python, mode) in enumerate(runs):
-        taken += stacks.churn(python, folder, seed, 60, mode)
-        if taken >= wanted:
-            print(f"{taken} samples in {seed + 1} runs of {len(pythons)} Pythons changed nothing")
-            return
-
-
 def run(folder, rounds):
     for threads in 10, 100:
         for habit, pause_s in ("waking 10 times a second", 0.1), ("asleep", 3600):
@@ -90,5 +78,3 @@ def run(folder, rounds):
             show(f"sampler, {threads} threads {habit}", [percent], "% core")
     calls(folder, rounds)
     reach(folder)
-    if wanted := int(os.environ.get("CUFLIGHT_STRESS_SAMPLES", 0)):
-        stress(folder, wanted)

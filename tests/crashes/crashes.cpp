@@ -54,8 +54,12 @@ extern "C" void die(const char *word)
         model::forward((long)mmap((void *)0x7700000, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     if (how == "bus")
         model::forward((long)mmap((void *)0x7700000, 4096, PROT_WRITE, MAP_SHARED, fileno(tmpfile()), 0));
-    if (how == "trap")
-        __builtin_trap();
+    if (how == "trap") // __builtin_trap gives SIGTRAP on aarch64
+#ifdef __x86_64__
+        __asm__("ud2");
+#else
+        __asm__("udf 0");
+#endif
     if (how == "overflow")
         model::recurse(0);
     if (how == "thread")

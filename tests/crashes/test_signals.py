@@ -16,7 +16,7 @@ from support.twins import compare, send
 
 pytestmark = pytest.mark.unsanitized  # the programs are not built with the sanitizers
 
-MAPERR, ACCERR, ADRERR = 1, 2, 2
+MAPERR, ACCERR, ADRERR, ILLOPN = 1, 2, 2, 2
 WHEN = pytest.mark.parametrize("when", ["before", "after"])
 
 
@@ -128,13 +128,11 @@ def with_faulthandler(tmp_path, python, crashes, when, how):
         ("null", SIGSEGV, {"address": "0x18", "code": MAPERR}),
         ("read_only", SIGSEGV, {"address": "0x7700000", "code": ACCERR}),
         ("bus", SIGBUS, {"address": "0x7700000", "code": ADRERR}),
-        ("trap", SIGILL, {"code": 2}),
+        ("trap", SIGILL, {"code": ILLOPN} if platform.machine() == "x86_64" else {}),
         ("rethrow", SIGABRT, {"exception_what": "watchdog"}),
     ],
 )
 def test_with_faulthandler(tmp_path, python, crashes, when, how, number, expected):
-    if platform.machine() != "x86_64":
-        pytest.skip("the fault behind a later faulthandler is found only on x86-64")
     traced = compare(tmp_path, with_faulthandler(tmp_path, python, crashes, when, how), -number)
     assert "Fatal Python error" in traced.stderr
     crash = traced.process["crash"]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import re
 import shutil
 import signal
@@ -14,7 +15,7 @@ from support import cuflight, info, libcuda, light, offline, sim, stacks
 from support.rings import region
 from support.stacks import CALL, LAUNCH, NATIVE_CUT, PROGRAMS, SAMPLE, STALL, Stacks
 
-SHAPES = ["plain", "alloca", "realigned", "signal"]
+SHAPES = ["plain", "alloca", "realigned", "large", "signal", "mutex", "syscall"]
 STACKS_REGION = 7
 
 # Each thread's real frames, without those that gdb adds for inlined functions and tail calls.
@@ -39,9 +40,8 @@ def frames_by_gdb(pid, folder):
     if "ptrace: Operation not permitted" in result.stderr:
         pytest.skip("this machine does not let gdb attach")
     maps = Path(f"/proc/{pid}/maps").read_text()
-    starts = [
-        (int(at, 16), path) for at, path in re.findall(r"^(\w+)-\S+ \S+ 0+ .* (/.*)", maps, re.M)
-    ]
+    found = re.findall(r"^(\w+)-\S+ \S+ 0+ .* (/.*|\[vdso\])", maps, re.M)
+    starts = [(int(at, 16), path.replace("[vdso]", "linux-vdso.so.1")) for at, path in found]
 
     def place(pc):
         start, path = max(entry for entry in starts if entry[0] <= pc)
@@ -52,10 +52,11 @@ def frames_by_gdb(pid, folder):
 
 
 def is_same_stack(ours, gdbs):
-    """gdb gives the address after a call, and a ring gives one inside it."""
+    """gdb gives the address after a call, and a ring gives one inside it. On aarch64, gdb finds a
+    thread at the start of the system call that it has interrupted."""
     return len(ours) == len(gdbs) and all(
-        frame.path == path and offset - frame.offset in (0, 1)
-        for frame, (path, offset) in zip(ours, gdbs, strict=True)
+        frame.path == path and offset - frame.offset in ((0, 1) if depth else (0, 1, -3))
+        for depth, (frame, (path, offset)) in enumerate(zip(ours, gdbs, strict=True))
     )
 
 
@@ -84,9 +85,17 @@ def test_native_frames_are_those_that_gdb_finds(tmp_path, program, scene):
     sampled = {stack.name: stack for stack in found.threads}
     waits = {stack.name: stack for stack in found.of(CALL)}
     assert not any(name.startswith("cuflight") for name in sampled)
-    for shape in SHAPES:
+    assert is_same_stack(found.threads[0].native, expected[process.pid])
+    shapes = list(SHAPES)
+    if platform.machine() == "aarch64" and program.name == "native":
+        # No function in that thread saves the frame pointer, which the thread's start needs.
+        stack = sampled[shapes.pop(shapes.index("syscall"))]
+        assert stack.caveats == NATIVE_CUT
+        assert is_same_stack(stack.native, expected[stack.thread][:1])
+    for shape in shapes:
         stack, gdbs = sampled[shape], expected[sampled[shape].thread]
-        assert stack.caveats == 0 and is_same_stack(stack.native, gdbs), (shape, gdbs)
+        ours = [frame[:2] for frame in stack.native]
+        assert stack.caveats == 0 and is_same_stack(stack.native, gdbs), f"{shape}\n{ours}\n{gdbs}"
         # The wait was made from the same function as the sleep, just before it.
         assert functions_of(waits[shape], program)[:2] == ["synchronize", "wait_then_sleep"]
         outer = len(functions_of(stack, program)) - 2

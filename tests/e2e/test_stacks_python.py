@@ -1,5 +1,6 @@
 """The Python frames in a ring are those that Python itself reports."""
 
+import itertools
 import json
 import subprocess
 import sys
@@ -112,7 +113,21 @@ def test_ceaseless_sampling_changes_nothing_in_a_restless_program(tmp_path, pyth
 
 
 @pytest.mark.full
+@pytest.mark.timeout(3600)
+def test_a_million_samples_change_nothing(tmp_path):
+    pythons = [parameter.values[0] for parameter in PYTHONS]
+    runs = itertools.cycle(itertools.product(["full", "light"], pythons))
+    taken = seed = 0
+    while taken < 1_000_000 or seed < 2 * len(pythons):
+        mode, python = next(runs)
+        count = stacks.churn(python, tmp_path, seed, 60, mode)
+        assert count > 0
+        taken, seed = taken + count, seed + 1
+    print(f"{taken} samples in {seed} runs")
+
+
+@pytest.mark.full
 def test_the_table_of_offsets_is_what_the_headers_give():
     headers = DEPS.glob("python/*/include/python3.*")
     made = subprocess.check_output([ROOT / "tools" / "python_offsets.py", *headers], text=True)
-    assert made == (ROOT / "src" / "tracer" / "stacks" / "python_layouts.c").read_text()
+    assert made == (ROOT / "src" / "tracer" / "stacks" / "python_layouts.h").read_text()

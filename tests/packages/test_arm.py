@@ -1,4 +1,4 @@
-"""The build for aarch64 under qemu-user, with no help from binfmt_misc."""
+"""The build for aarch64 under qemu, with no help from binfmt_misc."""
 
 import os
 import platform
@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from support import CUFLIGHT, ROOT, sim, workload
+from support import CUFLIGHT, ROOT, arm_system, sim, workload
 from support.packages import (
     BINARIES,
     BUILDS,
@@ -83,8 +83,7 @@ def run_tests(folder, words, *selection, traced_programs_get=()):
 def test_units_and_released_formats(made, tmp_path):
     # Debian's cmocka needs Debian's C library.
     words = emulator(toolchain(ARCH) / "debian")
-    no_native_frames = ["-k", "not every_kind_and_entry and not enough_to_read_stacks"]
-    run_tests(tmp_path, words, "tests/unit", "tests/compatibility", *no_native_frames)
+    run_tests(tmp_path, words, "tests/unit", "tests/compatibility")
 
 
 def test_ring_and_nvtx_on_glibc_2_17(made, tmp_path):
@@ -98,6 +97,21 @@ def test_ring_and_nvtx_on_64_kib_pages(made, tmp_path):
     no_other_preload = ["-k", "not risky_filesystem"]
     words = emulator(toolchain(ARCH) / "debian")
     run_tests(tmp_path, words, *RING_AND_NVTX, *no_other_preload, traced_programs_get=preload)
+
+
+@pytest.mark.parametrize(
+    "selection",
+    [
+        ["tests/e2e/test_stacks.py", "tests/e2e/test_stacks_python.py"],
+        ["tests/crashes/test_signals.py"],
+        ["tests/crashes/test_python.py", "-k", "not uvicorn"],
+    ],
+    ids=["stacks", "signals", "exceptions"],
+)
+def test_stacks_and_crashes_on_an_arm_kernel(made, tmp_path, selection):
+    words = ["env", f"CUFLIGHT_BUILD={TESTS_BUILD}", "python3", "-m", "pytest", "-q"]
+    words += ["-p", "no:cacheprovider", "--color=no", "-m", "not full", *selection]
+    print(arm_system.run(words, tmp_path, TESTS_BUILD))
 
 
 def test_packages_load_on_64_kib_pages_and_glibc_2_17(made):

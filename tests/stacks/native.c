@@ -8,6 +8,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -22,11 +23,26 @@
 
 typedef void action(void);
 static CUfunction kernel;
+static sem_t has_waited;
+
+/* On aarch64 the last two sleep in a function that leaves nothing on the stack. */
+static __thread enum {
+    PAUSE,
+    MUTEX,
+    SYSCALL
+} way_to_sleep;
 
 FRAME void sleep_for_ever(void)
 {
-    for (;;)
-        pause();
+    pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+    for (;;) {
+        if (way_to_sleep == MUTEX)
+            pthread_mutex_lock(&mutex);
+        else if (way_to_sleep == SYSCALL)
+            syscall(SYS_ppoll, NULL, 0, NULL, NULL, 0);
+        else
+            pause();
+    }
 }
 
 FRAME void synchronize(void)
@@ -65,10 +81,20 @@ FRAME void realigned(size_t bytes, action *innermost)
     KEEP(room);
 }
 
+/* aarch64 saves the return address at the far end of it. */
+FRAME void with_large_frame(action *innermost)
+{
+    char room[100 * KIB];
+    KEEP(room);
+    recurse(2, innermost);
+    KEEP(room);
+}
+
 FRAME void wait_then_sleep(void)
 {
     synchronize();
     puts("ready");
+    sem_post(&has_waited);
     sleep_for_ever();
 }
 
@@ -83,8 +109,13 @@ FRAME void *run_thread(void *argument)
     static volatile size_t bytes = 100;
     const char *shape = argument;
     prctl(PR_SET_NAME, shape);
-    if (strcmp(shape, "plain") == 0)
+    way_to_sleep = strcmp(shape, "mutex") == 0     ? MUTEX
+                   : strcmp(shape, "syscall") == 0 ? SYSCALL
+                                                   : PAUSE;
+    if (strcmp(shape, "plain") == 0 || way_to_sleep != PAUSE)
         recurse(5, wait_then_sleep);
+    else if (strcmp(shape, "large") == 0)
+        with_large_frame(wait_then_sleep);
     else if (strcmp(shape, "alloca") == 0)
         with_alloca(bytes, wait_then_sleep);
     else if (strcmp(shape, "realigned") == 0)
@@ -101,8 +132,12 @@ static void start_threads(char **shapes)
 {
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     signal(SIGUSR1, on_signal);
-    for (pthread_t thread; *shapes; shapes++)
+    sem_init(&has_waited, 0, 0);
+    /* One at a time, since a thread waits only briefly for another that is storing a new stack. */
+    for (pthread_t thread; *shapes; shapes++) {
         pthread_create(&thread, NULL, run_thread, *shapes);
+        sem_wait(&has_waited);
+    }
     sleep_for_ever();
 }
 

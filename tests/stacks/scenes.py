@@ -191,15 +191,12 @@ def workers(count, pause_s):
     work()
 
 
-def timed(call, depth, count):
-    function, arguments = (
-        (cuda.cuLaunchKernel, LAUNCH) if call == "launch" else (cuda.cuCtxSynchronize, ())
-    )
+def timed(repeater, call, depth, count):
+    repeat = ctypes.CDLL(repeater).repeat
 
     def loop():
         start_ns = time.thread_time_ns()
-        for _ in range(int(count)):
-            function(*arguments)
+        repeat(ctypes.c_long(int(count)), kernel if call == "launch" else None)
         report({"ns": (time.thread_time_ns() - start_ns) / int(count)})
 
     recursion(loop, int(depth) - 4)

@@ -14,17 +14,18 @@ install_toolchain() {
     command -v "$arch-linux-gnu-gcc" >/dev/null || install_packages "gcc-${arch/_/-}-linux-gnu"
     install_conda "toolchain/$arch/glibc" "sysroot_linux-$conda_arch=$glibc"
     once unpack_debian "${deps:?}/toolchain/$arch/debian" "$debian_arch" \
-        liblz4-dev,libxxhash-dev,zlib1g-dev,libsqlite3-dev,libiberty-dev,libelf-dev,libyajl-dev,libcmocka-dev
+        liblz4-dev,libxxhash-dev,zlib1g-dev,libsqlite3-dev,libiberty-dev,libelf-dev,libyajl-dev,libcmocka-dev bookworm
     once gather_libraries "$arch" tools/packaging/toolchain.sh
     write_cross_file "$arch"
 }
 
+# unpack_debian FOLDER ARCH PACKAGES RELEASE
 unpack_debian() {
     local mode=chrootless
     [ "$(id -u)" != 0 ] || mode=root
     rm -rf "$1"
     mmdebstrap --quiet --mode=$mode --variant=extract --architectures="$2" --include="$3" \
-        bookworm "$1"
+        "$4" "$1"
 }
 
 # The kernel's headers are Debian's too: the tracer asks for newer calls, and copes with a refusal.

@@ -20,5 +20,5 @@ struct fatal_signal {
 /* `info` may be null. */
 struct fatal_signal fatal_signal_of(int number, const siginfo_t *info, const ucontext_t *context);
 
-/* Replaces a signal that was raised again by the first one. It works only on x86-64. */
+/* Replaces a signal that was raised again by the first one. */
 void first_signal_find(struct fatal_signal *signal);

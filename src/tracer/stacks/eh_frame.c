@@ -3,13 +3,6 @@
 #define RECORD_MAX_BYTES MIB
 #define REMEMBERED_MAX 8
 
-/* DWARF's numbers for the registers of x86-64. */
-enum {
-    REGISTER_FP = 6,
-    REGISTER_SP = 7,
-    REGISTER_RETURN = 16,
-};
-
 enum pointer_encoding {
     POINTER_WORD = 0x00,
     POINTER_U32 = 0x03,
@@ -42,6 +35,7 @@ enum instruction {
     CFA_DEF_CFA_SF = 0x12,
     CFA_DEF_CFA_OFFSET_SF = 0x13,
     CFA_VAL_EXPRESSION = 0x16,
+    CFA_AARCH64_NEGATE_RA_STATE = 0x2d,
     CFA_GNU_ARGS_SIZE = 0x2e,
     /* These three hold an operand in their low six bits. */
     CFA_ADVANCE_LOC = 0x40,
@@ -183,7 +177,8 @@ static bool read_common_part(struct byte_stream *stream, struct common_part *com
 /* --- The instructions. --- */
 
 enum return_address {
-    RETURN_AT_END, /* of the frame, where a call leaves it */
+    RETURN_AS_CALLED,
+    RETURN_IN_FRAME, /* at return_offset from the frame's end */
     RETURN_NONE,
     RETURN_ELSEWHERE,
 };
@@ -192,7 +187,7 @@ struct row {
     enum frame_base base;
     enum saved_fp saved_fp;
     enum return_address return_address;
-    uint64_t offset, fp_offset;
+    uint64_t offset, return_offset, fp_offset;
 };
 
 struct machine {
@@ -215,7 +210,8 @@ static void note_saved(struct row *row, uint64_t number, uint64_t offset)
         row->saved_fp = FP_IN_FRAME;
         row->fp_offset = offset;
     } else if (number == REGISTER_RETURN) {
-        row->return_address = offset == -sizeof(uintptr_t) ? RETURN_AT_END : RETURN_ELSEWHERE;
+        row->return_address = RETURN_IN_FRAME;
+        row->return_offset = offset;
     }
 }
 
@@ -290,7 +286,7 @@ static bool execute(struct machine *machine, struct byte_stream *stream)
         number = read_unsigned(stream);
         __attribute__((fallthrough));
     case CFA_RESTORE:
-        note_place(row, number, FP_UNCHANGED, RETURN_AT_END);
+        note_place(row, number, FP_UNCHANGED, RETURN_AS_CALLED);
         return true;
     case CFA_UNDEFINED:
         note_place(row, read_unsigned(stream), FP_LOST, RETURN_NONE);
@@ -321,8 +317,8 @@ static bool execute(struct machine *machine, struct byte_stream *stream)
     case CFA_GNU_ARGS_SIZE:
         read_unsigned(stream);
         return true;
-    default:
-        return instruction == CFA_NOP;
+    default: /* Whether a return address is signed does not matter, since all are stripped. */
+        return instruction == CFA_NOP || instruction == CFA_AARCH64_NEGATE_RA_STATE;
     }
 }
 
@@ -334,23 +330,65 @@ static bool run_until(struct machine *machine, struct byte_stream *stream, uintp
     return true;
 }
 
-static union frame_rule rule_of(const struct row *row)
+/* --- The rule. --- */
+
+/* The offsets are in words, so a frame may have 16 MiB. aarch64 may save its registers at the far
+ * end of a frame, and the frame pointer always lies near the return address. */
+union packed_rule {
+    struct {
+        int64_t offset : 22, return_offset : 22, fp_from_return : 14;
+        uint64_t saved_fp : 2, base : 3, returns_to_link : 1;
+    };
+    uint64_t word;
+};
+
+uint64_t frame_rule_pack(struct frame_rule rule)
 {
-    union frame_rule rule = {
-        {(int32_t)row->offset, (int16_t)row->fp_offset, row->saved_fp, row->base}};
+    int64_t fp_from_return = (int64_t)rule.fp_offset - rule.return_offset;
+    return (union packed_rule){{rule.offset / WORD_BYTES, rule.return_offset / WORD_BYTES,
+                                fp_from_return / WORD_BYTES, rule.saved_fp, rule.base,
+                                rule.returns_to_link}}
+        .word;
+}
+
+struct frame_rule frame_rule_unpack(uint64_t word)
+{
+    union packed_rule rule = {.word = word};
+    int32_t return_offset = (int32_t)rule.return_offset * WORD_BYTES;
+    return (struct frame_rule){(int32_t)rule.offset * WORD_BYTES,
+                               return_offset,
+                               return_offset + (int32_t)rule.fp_from_return * WORD_BYTES,
+                               rule.saved_fp,
+                               rule.base,
+                               rule.returns_to_link};
+}
+
+/* An offset that packing changes is too large, or is not whole words. */
+static struct frame_rule rule_of(const struct row *row)
+{
+    uint64_t return_offset =
+        row->return_address == RETURN_IN_FRAME ? row->return_offset : (uint64_t)-WORD_BYTES;
+    struct frame_rule rule = {(int32_t)row->offset,
+                              (int32_t)return_offset,
+                              (int32_t)row->fp_offset,
+                              row->saved_fp,
+                              row->base,
+                              HAS_LINK_REGISTER && row->return_address == RETURN_AS_CALLED};
+    rule = frame_rule_unpack(frame_rule_pack(rule));
     if (row->return_address == RETURN_NONE)
         rule.base = FRAME_OUTERMOST;
-    else if (row->return_address == RETURN_ELSEWHERE || (uint64_t)rule.offset != row->offset)
+    else if (row->return_address == RETURN_ELSEWHERE || (uint64_t)rule.offset != row->offset ||
+             (uint64_t)rule.return_offset != return_offset)
         rule.base = FRAME_UNKNOWN;
     if (rule.saved_fp == FP_IN_FRAME && (uint64_t)rule.fp_offset != row->fp_offset)
         rule.saved_fp = FP_LOST;
     return rule;
 }
 
-union frame_rule eh_frame_find(const struct module *module, struct memory *memory, uintptr_t pc,
-                               uintptr_t *function)
+struct frame_rule eh_frame_find(const struct module *module, struct memory *memory, uintptr_t pc,
+                                uintptr_t *function)
 {
-    const union frame_rule unknown = {.base = FRAME_UNKNOWN};
+    const struct frame_rule unknown = {.base = FRAME_UNKNOWN};
     memory->failed = false;
     uintptr_t address = find_description(module, memory, pc);
     if (!address)
@@ -362,11 +400,12 @@ union frame_rule eh_frame_find(const struct module *module, struct memory *memor
         return unknown;
 
     uint8_t encoding = machine.common.pointer_encoding;
-    *function = machine.location = read_pointer(&own, encoding);
-    if (pc - *function >= read_pointer(&own, encoding & POINTER_SIZE_MASK))
+    machine.location = read_pointer(&own, encoding);
+    if (pc - machine.location >= read_pointer(&own, encoding & POINTER_SIZE_MASK))
         return unknown;
+    *function = machine.location;
     if (machine.common.is_signal_frame)
-        return (union frame_rule){.base = FRAME_OF_SIGNAL};
+        return (struct frame_rule){.base = FRAME_OF_SIGNAL};
     uint64_t extra_bytes = machine.common.has_extras ? read_unsigned(&own) : 0;
     own.at += extra_bytes;
     bool followed = run_until(&machine, &shared, pc) && run_until(&machine, &own, pc);

@@ -50,6 +50,11 @@ static inline int32_t memory_int32(struct memory *memory, uintptr_t address)
     return (int32_t)memory_number(memory, address, sizeof(int32_t));
 }
 
+static inline bool memory_is_readable(struct memory *memory, uintptr_t address)
+{
+    return memory_read(memory, address, &(uint8_t){0}, 1);
+}
+
 /* Reads a table byte by byte. Past its end, or after a failure, it gives zeros. */
 struct byte_stream {
     struct memory *memory;

@@ -3,9 +3,9 @@
  * again and again. So the thread only hashes its frames, and looks the hash up. The first time, it
  * takes a lock and has a walker make the text, which goes into the catalog.
  */
-#include "base/hash.h"
 #include "tracer/core/capture.h"
 #include "tracer/core/thread.h"
+#include "tracer/stacks/stack_hash.h"
 #include "tracer/stacks/stacks.h"
 #include "tracer/stacks/walker.h"
 #include "writer/stacks.h"
@@ -14,7 +14,6 @@
 #include <unistd.h>
 
 #define LOCK_WAIT_NS (20 * MILLISECOND)
-#define HINTS 64
 /* The kernel maps nothing else this close to the top of the main thread's stack. */
 #define MAIN_STACK_GAP_BYTES (128 * MIB)
 
@@ -51,8 +50,9 @@ static __thread struct own_thread {
     uint32_t epoch;
     struct hint {
         uintptr_t pc;
-        union frame_rule rule;
-    } hints[HINTS];
+        uint64_t hash_term;
+        struct frame_rule rule;
+    } hints[STACK_NATIVE_FRAMES_MAX];
 } own_thread;
 
 struct request {
@@ -83,9 +83,15 @@ static void find_stack_bounds(struct own_thread *thread, uintptr_t sp)
     thread->stack_top = (uintptr_t)low + size_bytes;
 }
 
-static inline uint64_t mix_pc(uint64_t hash, uintptr_t pc)
+static inline bool renew_hint(struct hint *hint, const struct call_stacks *stacks, uintptr_t pc)
 {
-    return ((hash << 23 | hash >> 41) ^ pc) * UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t word = memo_get(&stacks->walker.unwinder.rules, pc);
+    struct frame_rule rule = frame_rule_unpack(word);
+    bool is_last = rule.base == FRAME_OUTERMOST || rule.base == FRAME_UNKNOWN;
+    if (!word || (rule.returns_to_link && !is_last))
+        return false;
+    *hint = (struct hint){pc, stack_hash_term(pc), rule};
+    return true;
 }
 
 /* The walk of unwind.c, with plain loads that stay between the stack pointer and the top of the
@@ -101,40 +107,38 @@ hash_native_frames(struct call_stacks *stacks, struct registers at, uint64_t *re
         memset(thread->hints, 0, sizeof thread->hints);
         thread->epoch = epoch;
     }
-    uintptr_t top = thread->stack_top;
+    uintptr_t last_word = thread->stack_top - WORD_BYTES;
     uint64_t hash = *result;
-    if (at.sp < thread->stack_low || at.sp >= top)
+    if (at.sp < thread->stack_low || at.sp >= thread->stack_top)
         return false;
-    for (size_t depth = 0; depth < STACK_NATIVE_FRAMES_MAX; depth++) {
-        hash = mix_pc(hash, at.pc);
-        struct hint *hint = &thread->hints[depth % HINTS];
-        if (unlikely(hint->pc != at.pc)) {
-            uint64_t word = memo_get(&stacks->walker.unwinder.rules, at.pc);
-            if (!word)
-                return false;
-            *hint = (struct hint){at.pc, {.word = word}};
-        }
-        uintptr_t end = at.sp + (uintptr_t)hint->rule.offset;
-        if (unlikely(hint->rule.base != FRAME_FROM_SP)) {
-            if (hint->rule.base == FRAME_OUTERMOST || hint->rule.base == FRAME_UNKNOWN)
-                break;
-            end = at.fp + (uintptr_t)hint->rule.offset;
-            if (hint->rule.base == FRAME_BEHIND_FP && end >= at.sp && end <= top - 8)
-                end = *(const uintptr_t *)end;
-            else if (hint->rule.base != FRAME_FROM_FP)
-                return false;
-        }
-        if (unlikely(end < at.sp + 8 || end > top))
+    for (struct hint *hint = thread->hints; hint < thread->hints + COUNT_OF(thread->hints);
+         hint++) {
+        if (unlikely(hint->pc != at.pc) && !renew_hint(hint, stacks, at.pc))
             return false;
-        if (unlikely(hint->rule.saved_fp != FP_UNCHANGED)) {
+        hash = stack_hash_add(hash, hint->hash_term);
+        const struct frame_rule *rule = &hint->rule;
+        uintptr_t end = at.sp + (uintptr_t)rule->offset;
+        if (unlikely(rule->base != FRAME_FROM_SP)) {
+            if (rule->base == FRAME_OUTERMOST || rule->base == FRAME_UNKNOWN)
+                break;
+            end = at.fp + (uintptr_t)rule->offset;
+            if (rule->base == FRAME_BEHIND_FP && end >= at.sp && end <= last_word)
+                end = *(const uintptr_t *)end;
+            else if (rule->base != FRAME_FROM_FP)
+                return false;
+        }
+        uintptr_t return_slot = end + (uintptr_t)rule->return_offset;
+        if (unlikely(end < at.sp || return_slot < at.sp || return_slot > last_word))
+            return false;
+        if (unlikely(rule->saved_fp != FP_UNCHANGED)) {
             uintptr_t slot =
-                hint->rule.saved_fp == FP_IN_FRAME ? end + (uintptr_t)hint->rule.fp_offset : at.fp;
-            if (unlikely(hint->rule.saved_fp == FP_LOST || slot < at.sp || slot > top - 8))
+                rule->saved_fp == FP_IN_FRAME ? end + (uintptr_t)rule->fp_offset : at.fp;
+            if (unlikely(rule->saved_fp == FP_LOST || slot < at.sp || slot > last_word))
                 return false;
             at.fp = *(const uintptr_t *)slot;
         }
         at.sp = end;
-        at.pc = *(const uintptr_t *)(end - 8) - 1;
+        at.pc = without_signature(*(const uintptr_t *)return_slot) - 1;
     }
     *result = hash;
     return true;
@@ -209,7 +213,7 @@ static union known_stack learn(struct call_stacks *stacks, const struct request 
     if (request->wants_native) {
         walker_add_native(walker, request->registers);
         for (size_t i = 0; i < walker->native.count; i++)
-            hash = mix_pc(hash, walker->native.pcs[i]);
+            hash = stack_hash_add(hash, stack_hash_term(walker->native.pcs[i]));
     }
     walker_end(walker);
     forget_unloaded(stacks);
@@ -254,27 +258,29 @@ __attribute__((noinline)) void stacks_record_call(enum cuflight_stack_reason rea
 {
     if (!capture_is_recording())
         return;
-    struct request request = {reason, domain, correlation,
-                              atomic_load_explicit(&bound_python, memory_order_acquire)};
-    uint64_t python_hash = 0;
-    if (request.python && (request.python_frame = python_own_top_frame(request.python)))
-        python_hash = python_hash_own_frames(request.python, request.python_frame, 0);
+    const struct python *python = atomic_load_explicit(&bound_python, memory_order_acquire);
+    uintptr_t python_frame = python ? python_own_top_frame(python) : 0;
+    uint64_t python_hash = python_frame ? python_hash_own_frames(python, python_frame) : 0;
     /* Under a Python line, a launch's native frames say little and would treble its cost. */
-    request.wants_native =
-        UNWINDS_NATIVE_FRAMES && (reason != CUFLIGHT_STACK_LAUNCH || !request.python_frame);
-    if (!request.wants_native && !request.python_frame)
-        return;
-    request.registers = registers_here();
+    bool wants_native = reason != CUFLIGHT_STACK_LAUNCH || !python_frame;
+    struct registers here = registers_here();
 
     struct call_stacks *stacks = atomic_load_explicit(&shared->stacks, memory_order_acquire);
     uint64_t hash = python_hash;
-    bool is_hashed =
-        stacks && (!request.wants_native || hash_native_frames(stacks, request.registers, &hash));
+    bool is_hashed = stacks && (!wants_native || hash_native_frames(stacks, here, &hash));
     union known_stack known = {.word = is_hashed ? memo_get(&stacks->known, hash | 1) : 0};
-    if (likely(known.word && !known.is_spilled))
-        write_record(&request, known, NULL);
-    else
-        record_slowly(&request, python_hash, is_hashed ? hash | 1 : 0);
+    if (likely(known.word && !known.is_spilled)) {
+        write_record(&(struct request){reason, domain, correlation}, known, NULL);
+        return;
+    }
+    struct request request = {reason,
+                              domain,
+                              correlation,
+                              python,
+                              python_frame,
+                              wants_native,
+                              {here.pc, here.sp, here.fp}};
+    record_slowly(&request, python_hash, is_hashed ? hash | 1 : 0);
 }
 
 void stacks_forget_unloaded(void)

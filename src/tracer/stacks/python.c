@@ -1,17 +1,12 @@
 /* Finds the interpreter, its threads and their frames. python_names.c says what a frame is. */
 #include "tracer/stacks/python.h"
 
-#include "base/hash.h"
+#include "tracer/stacks/python_layouts.h"
 
 #include <dlfcn.h>
-#include <stdatomic.h>
 
-/* From 3.14 on, a frame's reference to its code has flags in these bits. */
-#define REFERENCE_FLAGS 3
 #define INSTRUCTION_BYTES 2
 #define INTERPRETER_MAX_BYTES (256 * KIB)
-/* A walk also passes frames that Python hides, and must end even if the list has a loop. */
-#define STEPS_MAX (2 * STACK_PYTHON_FRAMES_MAX)
 
 const struct python *_Atomic bound_python;
 
@@ -27,7 +22,8 @@ static const struct python_layout *find_layout(const char *version, uintptr_t co
     rest += strspn(rest, ".0123456789");
     if (*rest == 'a' || *rest == 'b')
         return NULL;
-    for (const struct python_layout *layout = python_layouts; layout->minor_version; layout++)
+    for (const struct python_layout *layout = python_layouts;
+         layout < python_layouts + COUNT_OF(python_layouts); layout++)
         if (layout->minor_version == minor &&
             *(const size_t *)(code_type + layout->type_object_bytes) == layout->code_bytes)
             return layout;
@@ -69,6 +65,7 @@ const char *python_bind(void *library)
     const char *version = get_version();
     if (python.code_type && first_thread && python.main_interpreter && python.own_thread &&
         python.is_finalizing && (python.layout = find_layout(version, python.code_type))) {
+        python.layout_row = (size_t)(python.layout - python_layouts);
         python.interpreter_threads = find_thread_list(first_thread);
         bound_python = &python;
     }
@@ -125,14 +122,15 @@ void python_read_frames(const struct python *python, struct memory *memory, uint
     const struct python_layout *layout = python->layout;
     frames->count = 0;
     memory->failed = false;
-    for (size_t steps = 0; frame && steps < STEPS_MAX && frames->count < STACK_PYTHON_FRAMES_MAX;
+    for (size_t steps = 0;
+         frame && steps < PYTHON_STEPS_MAX && frames->count < STACK_PYTHON_FRAMES_MAX;
          steps++, frame = memory_word(memory, frame + layout->frame_previous)) {
         uint64_t owner =
             layout->frame_owner ? memory_number(memory, frame + layout->frame_owner, 1) : 0;
         if (owner >= layout->owner_first_hidden)
             continue;
         uintptr_t code =
-            memory_word(memory, frame + layout->frame_code) & ~(uintptr_t)REFERENCE_FLAGS;
+            memory_word(memory, frame + layout->frame_code) & ~(uintptr_t)PYTHON_REFERENCE_FLAGS;
         if (!code || memory_word(memory, code + layout->object_type) != python->code_type)
             break;
         int64_t offset = read_offset(layout, memory, frame, code);
@@ -146,66 +144,4 @@ void python_read_frames(const struct python *python, struct memory *memory, uint
             frames->items[frames->count++] = (struct python_position){code, offset};
     }
     frames->is_cut = frame || memory->failed;
-}
-
-/* --- The calling thread's frames, with plain loads. --- */
-
-static inline uint64_t load(uintptr_t address, size_t bytes)
-{
-    uint64_t value = 0;
-    memcpy(&value, (const void *)address, bytes);
-    return value;
-}
-
-/* As Python exits, it frees the states of its daemon threads but leaves their frames. So a pointer
- * that was read before the exit began stays good. */
-uintptr_t python_own_top_frame(const struct python *python)
-{
-    const struct python_layout *layout = python->layout;
-    uintptr_t thread = (uintptr_t)python->own_thread();
-    if (!thread || python->is_finalizing())
-        return 0;
-    uintptr_t found = load(thread + (layout->thread_c_frame ?: layout->thread_frame), 8);
-    atomic_thread_fence(memory_order_acquire);
-    if (python->is_finalizing() || found == thread + layout->thread_root_c_frame)
-        return 0;
-    return layout->thread_c_frame && found ? load(found + layout->thread_frame, 8) : found;
-}
-
-static inline uint64_t rotate(uint64_t value, unsigned bits)
-{
-    return value << bits | value >> (64 - bits);
-}
-
-/* Code that is compiled and freed in a loop gets the same address each time. Before 3.12 it has no
- * serial number, so the first line, the name and the end of the file's name stand in for one. */
-static inline uint64_t identity_of(const struct python_layout *layout, uintptr_t code)
-{
-    if (layout->code_version)
-        return load(code + layout->code_version, 4);
-    uintptr_t name = load(code + layout->code_name, 8), file = load(code + layout->code_file, 8);
-    uint64_t identity = load(code + layout->code_first_line, 4) ^ rotate(file, 24) ^
-                        load(name + layout->string_hash, 8) ^ rotate(name, 40);
-    if (load(file + layout->string_state, 4) >> layout->state_compact_bit & 1) {
-        uintptr_t end = file + layout->string_ascii_data + load(file + layout->string_length, 8);
-        identity += load(end - 8, 8);
-    }
-    return identity;
-}
-
-uint64_t python_hash_own_frames(const struct python *python, uintptr_t frame, uint64_t hash)
-{
-    const struct python_layout layout = *python->layout;
-    for (size_t steps = 0; frame && steps < STEPS_MAX;
-         steps++, frame = load(frame + layout.frame_previous, 8)) {
-        if (layout.frame_owner && load(frame + layout.frame_owner, 1) >= layout.owner_first_hidden)
-            continue;
-        uintptr_t code = load(frame + layout.frame_code, 8) & ~(uintptr_t)REFERENCE_FLAGS;
-        if (!code || load(code + layout.object_type, 8) != python->code_type)
-            break;
-        uint64_t position = load(frame + layout.frame_position, 4);
-        hash =
-            hash_mix(hash, (code ^ rotate(position, 44)) + rotate(identity_of(&layout, code), 17));
-    }
-    return hash;
 }

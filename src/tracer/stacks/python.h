@@ -10,9 +10,15 @@
 
 #include <pthread.h>
 
+/* From 3.14 on, a frame's reference to its code has flags in these bits. */
+#define PYTHON_REFERENCE_FLAGS 3
+/* A walk also passes frames that Python hides, and must end even if the list has a loop. */
+#define PYTHON_STEPS_MAX (2 * STACK_PYTHON_FRAMES_MAX)
+
 /* What has been found of the interpreter. */
 struct python {
     const struct python_layout *layout;
+    size_t layout_row; /* in python_layouts */
     uintptr_t code_type;
     size_t interpreter_threads; /* the offset of the list of its threads */
     void *(*main_interpreter)(void);
@@ -41,8 +47,8 @@ uintptr_t python_top_frame(const struct python *python, struct memory *memory, u
  * can be read with plain loads. */
 uintptr_t python_own_top_frame(const struct python *python);
 
-/* Mixes all that tells one stack of the calling thread from another into a hash. */
-uint64_t python_hash_own_frames(const struct python *python, uintptr_t frame, uint64_t hash);
+/* A hash of all that tells one stack of the calling thread from another. */
+uint64_t python_hash_own_frames(const struct python *python, uintptr_t frame);
 
 struct python_frames {
     size_t count;

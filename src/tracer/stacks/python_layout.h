@@ -30,6 +30,3 @@ struct python_layout {
     uint16_t string_length, string_hash, string_state, string_ascii_data, string_wide_data;
     uint16_t state_kind_bit, state_compact_bit, state_ascii_bit;
 };
-
-/* Ends with a row of zeros. */
-extern const struct python_layout python_layouts[];

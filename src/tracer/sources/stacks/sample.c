@@ -139,7 +139,7 @@ static bool read_stack(struct sample *sample, pid_t id, uint64_t cpu_ns)
         read_python_frames(sample, id, THREAD_IS_STILL);
         if (state == TASK_SLEEPING)
             walker_add_native(walker, registers);
-        else if (UNWINDS_NATIVE_FRAMES)
+        else
             walker->caveats |= CUFLIGHT_NATIVE_CUT;
         if (task_cpu_ns(id) == cpu_ns)
             return true;

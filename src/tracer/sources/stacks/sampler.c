@@ -1,10 +1,11 @@
 #include "tracer/sources/stacks/sampler.h"
 
+#include "base/reachable.h"
 #include "tracer/core/capture.h"
 #include "tracer/sources/stacks/sample.h"
-#include "tracer/stacks/unwind.h"
 #include "writer/test_point.h"
 
+#include <string.h>
 #include <sys/prctl.h>
 
 #define INTERVAL_NS SECOND
@@ -22,9 +23,6 @@ struct sampler {
 };
 static PER_PROCESS(struct sampler, sampler)
 
-/* Keeps a parent's sample reachable in a forked child, for leak checkers. */
-static struct sample *volatile inherited_sample;
-
 static void warn(struct ring *ring, const char *text)
 {
     ring_add_entry(ring, ENTRY_WARNING, text, strlen(text));
@@ -33,7 +31,8 @@ static void warn(struct ring *ring, const char *text)
 static void *run(void *ring)
 {
     prctl(PR_SET_NAME, THREAD_NAME_PREFIX "stack");
-    struct sample *sample = inherited_sample = sample_create();
+    struct sample *sample = sample_create();
+    keep_reachable(sample); /* for a forked child, which lacks this thread */
     bool never_rests = test_is_asked("sample-without-rest");
     for (uint64_t count = 0;; count++) {
         while (!never_rests && !wakeup_wait(&sampler->wakeup, 3600 * SECOND))
@@ -56,8 +55,7 @@ static void start(struct ring *ring)
         return;
     sample_prepare(ring);
     source_begin(&stacks_source,
-                 CUFLIGHT_KIND_BIT(CUFLIGHT_STACK) |
-                     (UNWINDS_NATIVE_FRAMES ? CUFLIGHT_KIND_BIT(CUFLIGHT_MODULE) : 0));
+                 CUFLIGHT_KIND_BIT(CUFLIGHT_STACK) | CUFLIGHT_KIND_BIT(CUFLIGHT_MODULE));
 }
 
 /* The packer starts the thread, which so shares its descriptors and not the program's. A process

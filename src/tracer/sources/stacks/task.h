@@ -1,7 +1,7 @@
 /* What the kernel tells of one of this process's threads, without stopping it. */
 #pragma once
 
-#include "tracer/stacks/unwind.h"
+#include "tracer/stacks/processor.h"
 
 #define TASK_NAME_BYTES 16
 
@@ -16,7 +16,7 @@ enum task_state {
     TASK_HIDDEN, /* the kernel does not say, as in a process that has changed its user */
 };
 
-/* For a sleeping thread it also gives the registers, but for the frame pointer. */
+/* For a sleeping thread it also gives the stack pointer and the pc. */
 enum task_state task_read_registers(pid_t thread, struct registers *registers);
 
 /* The kernel's id of the thread that has this handle, or 0. */

@@ -1,8 +1,12 @@
 /* Made by tools/python_offsets.py, from the headers of each version. Do not edit it. */
+#pragma once
+
 #include "tracer/stacks/python_layout.h"
 
 /* clang-format off */
-const struct python_layout python_layouts[] = {
+#define PYTHON_LAYOUT_ROWS(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7)
+
+static const struct python_layout python_layouts[] = {
     {.minor_version = 9, .object_type = 8, .type_object_bytes = 32, .thread_next = 8,
      .thread_id = 176, .thread_frame = 24, .frame_previous = 24, .frame_code = 32,
      .frame_position = 104, .code_bytes = 176, .code_name = 112, .owner_first_hidden = 256,
@@ -66,6 +70,5 @@ const struct python_layout python_layouts[] = {
      .bytes_data = 48, .string_length = 32, .string_hash = 40, .string_state = 48,
      .string_ascii_data = 56, .string_wide_data = 72, .state_kind_bit = 8, .state_compact_bit = 11,
      .state_ascii_bit = 12},
-    {0},
 };
 /* clang-format on */
