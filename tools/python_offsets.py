@@ -84,6 +84,10 @@ int main(void)
 #endif
 #if PY_MINOR_VERSION >= 12
     AT(code_version, PyCodeObject, co_version);
+#else
+    AT(type_hash, PyTypeObject, tp_hash);
+    AT(string_hash, PyASCIIObject, hash);
+    AT(bytes_hash, PyBytesObject, ob_shash);
 #endif
 #if PY_MINOR_VERSION >= 14 && defined(Py_GIL_DISABLED)
     AT(frame_copy, _PyInterpreterFrame, tlbc_index);
@@ -101,7 +105,6 @@ int main(void)
     AT(bytes_size, PyVarObject, ob_size);
     AT(bytes_data, PyBytesObject, ob_sval);
     AT(string_length, PyASCIIObject, length);
-    AT(string_hash, PyASCIIObject, hash);
     AT(string_state, PyASCIIObject, state);
     SHOW(string_ascii_data, sizeof(PyASCIIObject));
     SHOW(string_wide_data, sizeof(PyCompactUnicodeObject));

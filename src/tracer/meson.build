@@ -50,6 +50,7 @@ sources = files(
   'sources/vitals/vitals.c',
   'stacks/crash.c',
   'stacks/eh_frame.c',
+  'stacks/loads.c',
   'stacks/memory.c',
   'stacks/modules.c',
   'stacks/own.c',

@@ -67,6 +67,11 @@ def functions_of(stack, program):
     return [max(e for e in table if e[0] <= int(at, 16))[1].split(".")[0] for at in offsets]
 
 
+def build_id_of(path):
+    notes = subprocess.check_output(["readelf", "-n", path], text=True)
+    return re.search(r"Build ID: (\w+)", notes)[1]
+
+
 def await_threads(process, count):
     assert [process.stdout.readline() for _ in range(count)] == ["ready\n"] * count
 
@@ -104,13 +109,8 @@ def test_native_frames_are_those_that_gdb_finds(tmp_path, program, scene):
         assert not any("cuflight-inject" in frame.path for frame in waits[shape].native)
 
     (module,) = {frame[2:] for frame in sampled["plain"].native if frame.path == str(program)}
-    notes = subprocess.check_output(["readelf", "-n", program], text=True)
     status = program.stat()
-    assert module[1:] == (
-        status.st_size,
-        status.st_mtime_ns,
-        re.search(r"Build ID: (\w+)", notes)[1],
-    )
+    assert module[1:] == (status.st_size, status.st_mtime_ns, build_id_of(program))
 
 
 def test_a_deep_stack_is_cut_and_says_so(tmp_path):
@@ -130,28 +130,41 @@ def test_a_wait_on_a_coroutines_stack(tmp_path):
     assert functions_of(Stacks(tmp_path).of(CALL)[-1], PROGRAMS / "native") == ["synchronize"]
 
 
-def test_a_library_that_replaces_another_is_not_taken_for_it(tmp_path):
-    rings, first, second = tmp_path / "rings", tmp_path / "first.so", tmp_path / "other.so"
-    for path in first, second:
-        shutil.copy(PROGRAMS / "plugin.so", path)
-    words = [PROGRAMS / "native", "plugins", first, second]
-    with stacks.running(words, stacks.variables(rings)) as process:
+@pytest.mark.parametrize("mode", ["full", "light"])
+def test_a_library_that_replaces_another_is_not_taken_for_it(tmp_path, mode):
+    """The last has the name of the one before it, and another build id."""
+    rings, first, other = tmp_path / "rings", tmp_path / "first.so", tmp_path / "other.so"
+    plugin = (PROGRAMS / "plugin.so").read_bytes()
+    build_id, new_id = build_id_of(PROGRAMS / "plugin.so"), "ab" * 20
+    rebuilt = plugin.replace(bytes.fromhex(build_id), bytes.fromhex(new_id))
+    loads = [(first, plugin), (first, plugin), (other, plugin), (other, rebuilt)]
+    words = [PROGRAMS / "native", "plugins", *(path for path, _ in loads)]
+    with stacks.running(words, stacks.variables(rings, mode)) as process:
 
-        def plugin_of_a_call():
-            print("call", file=process.stdin, flush=True)
-            assert process.stdout.readline() == "1\n"
-            native = stacks.snapshot_when(rings, bool).of(CALL)[-1].native
-            return next(frame for frame in native if frame.path.startswith(str(tmp_path)))
+        def step():
+            print(file=process.stdin, flush=True)
+            return process.stdout.readline()
 
-        assert process.stdout.readline() == "loaded\n"
-        first.unlink()
-        shutil.copy(PROGRAMS / "print_stacks", first)
-        replaced = plugin_of_a_call()
-        assert (replaced.path, replaced.size_bytes, replaced.modified_ns) == (str(first), 0, 0)
-        print(file=process.stdin, flush=True)
-        assert process.stdout.readline() == "loaded\n"
-        plugin_of_a_call()  # the sample for this snapshot notices the unloading
-        assert plugin_of_a_call().path == str(second)
+        addresses = []
+        for path, contents in loads:
+            path.write_bytes(contents)
+            addresses.append(step())
+            if path == first:  # replaced on the disk while it is loaded
+                first.unlink()
+                shutil.copy(PROGRAMS / "print_stacks", first)
+            assert step() == "unloaded\n"
+        assert process.wait() == 0
+    frames = [frame for stack in Stacks(rings).of(CALL) for frame in stack.native]
+    assert [
+        (frame.path, frame.size_bytes, frame.build_id)
+        for frame in frames
+        if frame.path.startswith(str(tmp_path))
+    ] == [
+        *[(str(first), 0, build_id)] * 2,
+        (str(other), len(plugin), build_id),
+        (str(other), len(plugin), new_id),
+    ]
+    assert len(set(addresses)) < len(addresses), "no library got the address of an earlier one"
 
 
 @pytest.mark.parametrize("mode", ["full", "light"])

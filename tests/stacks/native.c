@@ -166,16 +166,17 @@ static void wait_on_coroutine(void)
     swapcontext(&caller, &coroutine);
 }
 
-/* Each library is called through once for each line of input, and unloaded at an empty line. */
+/* Waits through each library in turn. A line of input lets it go on after each step. */
 static void call_through_plugins(char **paths)
 {
-    for (char line[8]; *paths; paths++) {
+    for (char line[8]; *paths && fgets(line, sizeof line, stdin); paths++) {
         void *library = dlopen(*paths, RTLD_NOW);
         int (*through)(CUresult(*)(void)) = dlsym(library, "through");
-        puts("loaded");
-        while (fgets(line, sizeof line, stdin) && line[0] != '\n')
-            printf("%d\n", through(cuCtxSynchronize));
+        printf("%p\n", (void *)through);
+        if (fgets(line, sizeof line, stdin))
+            through(cuCtxSynchronize);
         dlclose(library);
+        puts("unloaded");
     }
 }
 

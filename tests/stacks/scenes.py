@@ -93,9 +93,10 @@ def hot(last):
         recursion(last if turn == 1999 else int, 2)
 
 
-def compiled(last, name="f", file="<made>", lines=0):
+def compiled(last, name="f", file="<made>", lines=0, blank_lines=0):
     scope = {}
     body = "".join(f"    x = {number}\n" + "\n" * (number % 300) for number in range(lines))
+    body += "\n" * blank_lines
     exec(compile(f"def {name}(last):\n{body}    last()\n", file, "exec"), scope)
     scope.pop(name)(last)
 
@@ -168,6 +169,11 @@ def calls():
         shape(wait)
     for number in range(20):
         compiled(wait, file=f"<made {number:02}>")
+    # Each of these may get the addresses of the one before, which differs in one thing only.
+    for number in range(10):
+        compiled(wait, file=f"/app/{number}/same_ending.py")
+    for number in range(10):
+        compiled(wait, blank_lines=number)
     report(expected)
 
 

@@ -12,6 +12,7 @@
 
 #define HEADERS_MAX 64
 #define NOTES_MAX_BYTES 4096
+#define FINGERPRINTED_BYTES 1024
 
 /* The program's own entry, which heads the loader's list. */
 static _Atomic uintptr_t first_link;
@@ -35,9 +36,13 @@ static void read_name(struct memory *memory, const struct link_map *link,
         continue;
 }
 
-static uint64_t fingerprint_of(const struct link_map *link, const char *name)
+/* A library's first bytes have its build id, which tells a rebuilt one with the same name. */
+static uint64_t fingerprint_of(struct memory *memory, const struct link_map *link, const char *name)
 {
-    return hash_bytes(name, strlen(name), hash_mix(link->l_addr, (uintptr_t)link->l_ld));
+    uint8_t start[FINGERPRINTED_BYTES];
+    memory_read(memory, link->l_addr, start, sizeof start);
+    uint64_t hash = hash_bytes(start, sizeof start, hash_mix(link->l_addr, (uintptr_t)link->l_ld));
+    return hash_bytes(name, strlen(name), hash);
 }
 
 static bool file_name_starts_with(const char *path, const char *prefix)
@@ -83,7 +88,7 @@ static bool load(struct module *module, struct memory *memory, uintptr_t address
     }
     char name[MODULE_PATH_BYTES];
     read_name(memory, link, name);
-    module->fingerprint = fingerprint_of(link, name);
+    module->fingerprint = fingerprint_of(memory, link, name);
     module->is_nvidias = file_name_starts_with(name, "libcu") ||
                          file_name_starts_with(name, "libnv") ||
                          file_name_starts_with(name, "libnccl");
@@ -124,7 +129,7 @@ static bool check(struct modules *modules, struct memory *memory, struct module 
     char name[MODULE_PATH_BYTES];
     memory_read(memory, module->link, &link, sizeof link);
     read_name(memory, &link, name);
-    if (fingerprint_of(&link, name) == module->fingerprint)
+    if (fingerprint_of(memory, &link, name) == module->fingerprint)
         return true;
     *module = modules->items[--modules->count];
     modules->unloads++;

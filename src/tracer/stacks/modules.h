@@ -18,7 +18,7 @@ struct module {
     uintptr_t unwind_index; /* its .eh_frame_hdr, or 0 */
     uintptr_t headers, header_count;
     uintptr_t link;       /* its entry in the loader's list */
-    uint64_t fingerprint; /* of that entry and its name */
+    uint64_t fingerprint; /* of that entry, its name and the file's first bytes */
     uint64_t id;          /* 0 until it has been described */
     uint32_t checked_round;
     bool is_nvidias;

@@ -5,6 +5,7 @@
  */
 #include "tracer/core/capture.h"
 #include "tracer/core/thread.h"
+#include "tracer/stacks/loads.h"
 #include "tracer/stacks/stack_hash.h"
 #include "tracer/stacks/stacks.h"
 #include "tracer/stacks/walker.h"
@@ -29,8 +30,9 @@ union known_stack {
 };
 
 struct call_stacks {
-    MEMO(32768) known;      /* by hash */
-    _Atomic uint32_t epoch; /* rises when the unwinder's rules are void */
+    MEMO(32768) known;           /* by hash */
+    _Atomic uint32_t epoch;      /* rises when the unwinder's rules are void */
+    _Atomic uint64_t loads_mark; /* when its modules were last checked */
     uint32_t unloads;
     struct walker walker;
     size_t spilled_bytes;
@@ -102,6 +104,8 @@ hash_native_frames(struct call_stacks *stacks, struct registers at, uint64_t *re
 {
     struct own_thread *thread = &own_thread;
     __asm__("" : "+r"(thread)); /* see thread_self */
+    if (unlikely(atomic_load_explicit(&stacks->loads_mark, memory_order_acquire) != loads_mark()))
+        return false;
     uint32_t epoch = atomic_load_explicit(&stacks->epoch, memory_order_relaxed);
     if (unlikely(thread->epoch != epoch)) {
         memset(thread->hints, 0, sizeof thread->hints);
@@ -178,6 +182,20 @@ static void forget_unloaded(struct call_stacks *stacks)
     stacks->epoch++;
 }
 
+/* A library that has been loaded may have the addresses of one that has gone. */
+static void check_modules(struct call_stacks *stacks)
+{
+    uint64_t mark = loads_mark();
+    if (stacks->loads_mark == mark)
+        return;
+    struct walker *walker = &stacks->walker;
+    walker_begin(walker, NULL, NULL);
+    modules_check(&walker->unwinder.modules, &walker->memory);
+    walker_end(walker);
+    forget_unloaded(stacks);
+    stacks->loads_mark = mark;
+}
+
 /* A lane's event has less room than a stack may need. The native frames give way first. */
 static union known_stack spill(struct call_stacks *stacks, size_t python_bytes)
 {
@@ -242,6 +260,7 @@ static __attribute__((noinline)) void record_slowly(const struct request *reques
             shared->stacks = map_zeroed(sizeof *shared->stacks);
         struct call_stacks *stacks = shared->stacks;
         if (stacks) {
+            check_modules(stacks);
             union known_stack known = {.word = key ? memo_get(&stacks->known, key) : 0};
             known = known.word ? known : learn(stacks, request, python_hash);
             write_record(request, known, known.is_spilled ? stacks->spilled + known.place : NULL);
@@ -281,17 +300,4 @@ __attribute__((noinline)) void stacks_record_call(enum cuflight_stack_reason rea
                               wants_native,
                               {here.pc, here.sp, here.fp}};
     record_slowly(&request, python_hash, is_hashed ? hash | 1 : 0);
-}
-
-void stacks_forget_unloaded(void)
-{
-    struct call_stacks *stacks = shared->stacks;
-    if (!stacks || !lock_acquire_soon(&shared->lock, LOCK_CALL_STACKS))
-        return;
-    struct walker *walker = &stacks->walker;
-    walker_begin(walker, NULL, NULL);
-    modules_check(&walker->unwinder.modules, &walker->memory);
-    walker_end(walker);
-    forget_unloaded(stacks);
-    lock_release(&shared->lock, LOCK_CALL_STACKS);
 }

@@ -55,6 +55,8 @@ const char *python_bind(void *library)
         return NULL;
     }
     python.code_type = (uintptr_t)dlsym(library, "PyCode_Type");
+    const char *string_type = dlsym(library, "PyUnicode_Type");
+    const char *bytes_type = dlsym(library, "PyBytes_Type");
     *(void **)&first_thread = dlsym(library, "PyInterpreterState_ThreadHead");
     *(void **)&python.main_interpreter = dlsym(library, "PyInterpreterState_Main");
     *(void **)&python.own_thread = dlsym(library, "PyGILState_GetThisThreadState");
@@ -63,9 +65,14 @@ const char *python_bind(void *library)
     dlerror();
 
     const char *version = get_version();
-    if (python.code_type && first_thread && python.main_interpreter && python.own_thread &&
-        python.is_finalizing && (python.layout = find_layout(version, python.code_type))) {
+    if (python.code_type && string_type && bytes_type && first_thread && python.main_interpreter &&
+        python.own_thread && python.is_finalizing &&
+        (python.layout = find_layout(version, python.code_type))) {
         python.layout_row = (size_t)(python.layout - python_layouts);
+        if (python.layout->type_hash) {
+            python.hash_string = *(python_hasher *const *)(string_type + python.layout->type_hash);
+            python.hash_bytes = *(python_hasher *const *)(bytes_type + python.layout->type_hash);
+        }
         python.interpreter_threads = find_thread_list(first_thread);
         bound_python = &python;
     }

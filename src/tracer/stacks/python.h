@@ -1,6 +1,6 @@
 /*
  * Reads CPython's frames straight from its structures, without the GIL. It calls only functions of
- * Python that return a pointer or a flag, and take no lock.
+ * Python that return a pointer, a flag or a string's hash, and take no lock.
  */
 #pragma once
 
@@ -15,6 +15,9 @@
 /* A walk also passes frames that Python hides, and must end even if the list has a loop. */
 #define PYTHON_STEPS_MAX (2 * STACK_PYTHON_FRAMES_MAX)
 
+/* It returns the hash, which the object then keeps. Until then the object has -1 in its place. */
+typedef intptr_t python_hasher(uintptr_t object);
+
 /* What has been found of the interpreter. */
 struct python {
     const struct python_layout *layout;
@@ -24,6 +27,7 @@ struct python {
     void *(*main_interpreter)(void);
     void *(*own_thread)(void);
     int (*is_finalizing)(void);
+    python_hasher *hash_string, *hash_bytes; /* only if the layout has type_hash */
 };
 
 /* Null until python_bind has found a version that the table knows. */

@@ -27,6 +27,7 @@ struct python_layout {
     uint16_t copies_entries;                                                  /* optional */
 
     uint16_t bytes_size, bytes_data;
-    uint16_t string_length, string_hash, string_state, string_ascii_data, string_wide_data;
+    uint16_t string_length, string_state, string_ascii_data, string_wide_data;
     uint16_t state_kind_bit, state_compact_bit, state_ascii_bit;
+    uint16_t type_hash, string_hash, bytes_hash; /* only where code_version is lacking */
 };

@@ -32,24 +32,30 @@ static inline uint64_t rotate(uint64_t value, unsigned bits)
     return value << bits | value >> (64 - bits);
 }
 
-/* Code that is compiled and freed in a loop gets the same address each time. Before 3.12 it has no
- * serial number, so the first line, the name and the end of the file's name stand in for one. */
-static inline uint64_t identity_of(const struct python_layout *layout, uintptr_t code)
+/* Python's hash of the string or the bytes that the code points to. To work one out is only
+ * arithmetic, and a thread that does so at the same time stores the same number. */
+static inline uint64_t hash_of_member(uintptr_t member, size_t hash_offset, python_hasher *hasher)
+{
+    uintptr_t object = load(member, 8);
+    uint64_t hash = load(object + hash_offset, 8);
+    return likely(hash != UINT64_MAX) ? hash : (uint64_t)hasher(object);
+}
+
+/* Code that is freed and compiled anew often gets the same address. Before 3.12 it has no serial
+ * number, so all that goes into a frame's text stands in for one. */
+static inline __attribute__((always_inline)) uint64_t
+identity_of(const struct python *python, const struct python_layout *layout, uintptr_t code)
 {
     if (layout->code_version)
-        return load(code + layout->code_version, 4);
-    uintptr_t name = load(code + layout->code_name, 8), file = load(code + layout->code_file, 8);
-    uint64_t identity = load(code + layout->code_first_line, 4) ^ rotate(file, 24) ^
-                        load(name + layout->string_hash, 8) ^ rotate(name, 40);
-    if (load(file + layout->string_state, 4) >> layout->state_compact_bit & 1) {
-        uintptr_t end = file + layout->string_ascii_data + load(file + layout->string_length, 8);
-        identity += load(end - 8, 8);
-    }
-    return identity;
+        return rotate(load(code + layout->code_version, 4), 17);
+    return rotate(load(code + layout->code_first_line, 4), 17) +
+           hash_of_member(code + layout->code_name, layout->string_hash, python->hash_string) +
+           3 * hash_of_member(code + layout->code_file, layout->string_hash, python->hash_string) +
+           hash_of_member(code + layout->code_lines, layout->bytes_hash, python->hash_bytes);
 }
 
 static inline __attribute__((always_inline)) uint64_t
-hash_frames(const struct python_layout *layout, uintptr_t code_type, uintptr_t frame)
+hash_frames(const struct python *python, const struct python_layout *layout, uintptr_t frame)
 {
     uint64_t hash = 0;
     for (size_t steps = PYTHON_STEPS_MAX; frame && steps;
@@ -58,10 +64,10 @@ hash_frames(const struct python_layout *layout, uintptr_t code_type, uintptr_t f
             load(frame + layout->frame_owner, 1) >= layout->owner_first_hidden)
             continue;
         uintptr_t code = load(frame + layout->frame_code, 8) & ~(uintptr_t)PYTHON_REFERENCE_FLAGS;
-        if (!code || load(code + layout->object_type, 8) != code_type)
+        if (!code || load(code + layout->object_type, 8) != python->code_type)
             break;
         uint64_t position = load(frame + layout->frame_position, 4);
-        uint64_t word = (code ^ rotate(position, 44)) + rotate(identity_of(layout, code), 17);
+        uint64_t word = (code ^ rotate(position, 44)) + identity_of(python, layout, code);
         hash = stack_hash_add(hash, stack_hash_term(word));
     }
     return hash;
@@ -72,7 +78,7 @@ uint64_t python_hash_own_frames(const struct python *python, uintptr_t frame)
 {
 #define HASH_WITH(row)                                                                             \
     case row:                                                                                      \
-        return hash_frames(&python_layouts[row], python->code_type, frame);
+        return hash_frames(python, &python_layouts[row], frame);
     switch (python->layout_row) {
         PYTHON_LAYOUT_ROWS(HASH_WITH)
     default:

@@ -26,9 +26,6 @@ static inline enum cuflight_stack_reason stacks_reason_for_call(bool blocks, boo
  * stack that was seen before, this takes no lock and makes no system call. */
 void stacks_record_call(enum cuflight_stack_reason reason, uint32_t domain, uint32_t correlation);
 
-/* Makes stacks_record_call forget what it knows of libraries that have been unloaded. */
-void stacks_forget_unloaded(void);
-
 /* Stores the calling thread's stack as that of the crash, in place of any earlier one. `context`
  * may point anywhere; with null, the stack starts at the caller. Safe in a signal handler. */
 void stacks_record_crash(const ucontext_t *context);

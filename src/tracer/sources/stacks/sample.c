@@ -3,8 +3,9 @@
 #include "base/array.h"
 #include "base/hash_map.h"
 #include "tracer/core/own_threads.h"
+#include "tracer/core/tracer.h"
 #include "tracer/sources/stacks/task.h"
-#include "tracer/stacks/stacks.h"
+#include "tracer/stacks/loads.h"
 #include "tracer/stacks/walker.h"
 #include "writer/inspect.h"
 #include "writer/stacks.h"
@@ -72,6 +73,7 @@ void sample_prepare(struct ring *ring)
     static bool is_prepared;
     if (!is_prepared) {
         modules_prepare();
+        loads_prepare();
         python_version = python_bind(RTLD_DEFAULT);
     }
     is_prepared = true;
@@ -309,10 +311,8 @@ void sample_take(struct sample *sample, struct ring *ring, enum sample_effort ef
     ring_inspect(ring, LOCK_WAIT_NS, earn_budget, sample);
     uint64_t activity_mark = ring_activity_mark(ring), now_ns = monotonic_ns();
     bool is_stalled = activity_mark == sample->activity_mark;
-    if (!is_stalled) {
+    if (!is_stalled)
         log_previous_sample(sample, ring);
-        stacks_forget_unloaded();
-    }
     sample->activity_mark = activity_mark;
     sample->was_stalled = is_stalled;
 
