@@ -24,6 +24,7 @@ sources = files(
   'ranks.c',
   'search.c',
   'site_tracker.c',
+  'program_errors.c',
   'stack_profile.c',
   'stack_sites.c',
   'stacks.c',

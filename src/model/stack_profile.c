@@ -136,9 +136,11 @@ bool stack_profile_add(void *argument, const struct cuflight_event *event)
         if (event->queued.type <= CUFLIGHT_QUEUED_GRAPH &&
             !failed_calls_result(&profile->failed, event))
             add_operation(profile, event, 0);
-    } else if (event->kind != CUFLIGHT_DRIVER && !process_is_light(event->process) &&
-               !(event->flags & CUFLIGHT_UNTIMED) && event->end_ns >= event->start_ns) {
-        add_operation(profile, event, event->end_ns - event->start_ns);
+    } else if (event->kind != CUFLIGHT_DRIVER && !process_is_light(event->process)) {
+        if (event->flags & CUFLIGHT_UNTIMED || event->end_ns < event->start_ns)
+            profile->untimed++;
+        else
+            add_operation(profile, event, event->end_ns - event->start_ns);
     }
     return !profile->out_of_memory && !profile->sites.out_of_memory;
 }

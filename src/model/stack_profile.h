@@ -43,6 +43,7 @@ struct stack_profile {
     ARRAY(struct profile_entry) entries;
     uint64_t total;    /* the weight of them all */
     uint64_t left_out; /* operations or samples that were past PROFILE_ENTRY_LIMIT */
+    uint64_t untimed;  /* operations that have no duration, and so no entry */
 
     bool has_sites, has_timed_sites, out_of_memory;
     struct site_tracker sites;

@@ -7,11 +7,15 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-static const char *const outcomes[] = {
-    [CUFLIGHT_EXCEPTION_LOGGED] = "logged",
-    [CUFLIGHT_EXCEPTION_ENDED_THREAD] = "ended_thread",
-    [CUFLIGHT_EXCEPTION_ENDED_PROGRAM] = "ended_program",
-};
+const char *exception_outcome_name(enum cuflight_exception_outcome outcome)
+{
+    static const char *const names[] = {
+        [CUFLIGHT_EXCEPTION_LOGGED] = "logged",
+        [CUFLIGHT_EXCEPTION_ENDED_THREAD] = "ended_thread",
+        [CUFLIGHT_EXCEPTION_ENDED_PROGRAM] = "ended_program",
+    };
+    return names[outcome];
+}
 
 static void put_text_or_null(struct json_writer *json, const char *key, const char *text)
 {
@@ -96,7 +100,7 @@ static void write_exceptions(struct json_writer *json, const struct cuflight_pro
         json_begin(json, NULL, '{');
         json_put_number(json, "time_ns", exception->time_ns);
         json_put_number(json, "thread", exception->thread);
-        json_put_text(json, "outcome", outcomes[exception->outcome]);
+        json_put_text(json, "outcome", exception_outcome_name(exception->outcome));
         write_traceback(json, exception);
         if (json_begin_if(json, "cause", exception->cause)) {
             write_traceback(json, exception->cause);

@@ -11,3 +11,6 @@ void json_put_failure(struct json_writer *json, const struct cuflight_process *p
 /* The members of one hardware event. */
 void json_put_hardware_event(struct json_writer *json, const struct cuflight_process *process,
                              const struct cuflight_hardware_event *event);
+
+/* "logged", "ended_thread" or "ended_program" */
+const char *exception_outcome_name(enum cuflight_exception_outcome outcome);

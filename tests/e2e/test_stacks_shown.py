@@ -129,10 +129,10 @@ def test_a_deadlock_shows_every_thread_with_the_libraries_folded(tmp_path):
     rings = written(tmp_path, killed(ring))
     assert "Thread 7 had stood at step (train.py:12) for 4.00 s or more." in verdict(rings)
     assert topic(explain(rings), "Stacks") == [
-        "thread 7 and 2 other threads, sampled 0 ns before the end",
+        "thread 7 and 2 other threads, sampled at the end",
         "step (train.py:12)",
         "... 2 frames in torch, threading",
-        "the main thread, sampled 0 ns before the end",
+        "the main thread, sampled at the end",
         "Condition.wait (threading.py:8)",
         "... 2 frames in torch",
         "Linear.forward (torch/nn/linear.py:5)",
@@ -540,6 +540,13 @@ def test_gpu_time_by_line(profiled):
     ]
 
 
+def test_gpu_time_by_line_says_that_it_leaves_out_a_hung_kernel(tmp_path):
+    ring = launch(launch(offline.Ring(), "done", [LOSS], 1, 300), "stuck", [LOSS], 2)
+    rings = written(tmp_path, killed(ring))
+    assert [row["count"] for row in stats.report(rings, "lines")["rows"]] == [1]
+    assert "Left out: 1 operation with no completion seen" in stats.notes(rings, "lines")
+
+
 def test_the_column_headed_line_has_the_lines_number(profiled):
     table = cuflight("stats", "-r", "lines", "--format", "csv", profiled).stdout
     first = next(csv.DictReader(io.StringIO(table)))
@@ -627,6 +634,63 @@ def test_perfetto_has_an_instant_for_each_stack(profiled):
     assert found[1].args["frames"] == "loss (/app/model.py:30)\n<module> (/app/train.py:50)"
 
 
+@pytest.fixture(scope="module")
+def failed(tmp_path_factory):
+    cause = "KeyError", "'x'", [LINEAR, LOSS]
+    raised = idle().exception("ValueError", "a'\n\"b", [STEP, MAIN], at_ns=SECOND, cause=cause)
+    raised.exception("Timeout", at_ns=2 * SECOND, outcome="logged").mark("on", start_ns=2 * SECOND)
+    thrown = idle().crash(6, at_ns=3 * SECOND, exception_type="St9bad_alloc", exception_what="big")
+    faulted = idle().crash(11, at_ns=4 * SECOND, code=1, address=0x18)
+    faulted.stack([LOSS], reason="crash", thread=1, start_ns=4 * SECOND)
+    rings = killed(raised), thrown.end(signal=6, at_ns=5 * SECOND)
+    return written(
+        tmp_path_factory.mktemp("failed"), *rings, faulted.end(signal=11, at_ns=5 * SECOND)
+    )
+
+
+ERRORS = [
+    ("ended_program", "ValueError", "a'\n\"b", None, "step"),
+    ("cause", "KeyError", "'x'", None, "loss"),
+    ("logged", "Timeout", None, None, None),
+    ("crash", "std::bad_alloc", "big", None, None),
+    ("crash", "SIGSEGV", None, 0x18, "loss"),
+]
+
+
+def test_sqlite_has_crashes_and_exceptions(failed):
+    query = (
+        "SELECT outcome, type, message, e.address, function FROM CUFLIGHT_ERRORS e LEFT JOIN"
+        " CUFLIGHT_FRAMES f ON e.stackId = f.stackId AND isUserFrame ORDER BY start, e.rowid"
+    )
+    assert Database(recover(failed, ".sqlite")).tuples(query) == ERRORS
+    cuflight(
+        "recover",
+        failed,
+        "--from",
+        "1500ms",
+        "--to",
+        "3500ms",
+        "-o",
+        path := failed / "part.sqlite",
+    )
+    assert Database(path).tuples(query) == ERRORS[2:4]
+
+
+def test_perfetto_has_crashes_and_exceptions(failed):
+    found = pftrace.read(recover(failed, ".pftrace")).of("stack")
+    errors = {each.name: each.args for each in found if "outcome" in each.args}
+    assert {name: (args["outcome"], args.get("message")) for name, args in errors.items()} == {
+        name: (outcome, message) for outcome, name, message, *_ in ERRORS
+    }
+    assert errors["ValueError"]["frames"] == "step (/app/train.py:12)\n<module> (/app/train.py:50)"
+    assert errors["SIGSEGV"]["address"] == 0x18
+
+
+def test_a_job_with_no_ranks_is_not_told_to_choose_one(tmp_path):
+    text = cuflight("explain", written(tmp_path, *(killed(idle()) for _ in range(3)))).stdout
+    assert "explain --pid N or --all" in text and "--rank" not in text
+
+
 @pytest.mark.unsanitized
 def test_top_says_where_the_threads_are(tmp_path):
     words = [sys.executable, stacks.SOURCES / "scenes.py", "threads"]
@@ -667,9 +731,9 @@ def test_users_text_stays_text(hostile):
     table = cuflight("stats", "-r", "lines", "--format", "csv", hostile).stdout
     assert list(csv.reader(io.StringIO(table)))[1][-1].startswith("'=a;b")
     stored = HOSTILE.replace("\x1b", "?")
-    assert Database(recover(hostile, ".sqlite")).column("SELECT function FROM CUFLIGHT_FRAMES") == [
-        stored
-    ]
+    functions = Database(recover(hostile, ".sqlite")).column("SELECT function FROM CUFLIGHT_FRAMES")
+    # The stack's, which the tracer cleans, and the exception's.
+    assert functions == [stored, HOSTILE]
     ((weight, frame, _),) = page_data(write_report(hostile))["flame"]["stacks"]
     assert (weight, frame) == (100, [f"{stored} (x;y.py:1)", 0])
 

@@ -1,6 +1,7 @@
 /* Where in its code a process was: the stack of each thread, and the exception that matters. */
 #pragma once
 
+#include "model/program_errors.h"
 #include "model/stack_sites.h"
 
 struct thread_place {
@@ -28,11 +29,6 @@ struct places {
      * first that ended a thread; or null. */
     const struct cuflight_exception *exception;
 };
-
-static inline struct cuflight_frames exception_frames(const struct cuflight_exception *exception)
-{
-    return (struct cuflight_frames){exception->frames, exception->frame_count};
-}
 
 /* The thread by which processes are compared: one that crashed or is in a CUDA call, else the main
  * thread, else the most telling. Null if none has a stack. */

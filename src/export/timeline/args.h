@@ -39,6 +39,8 @@
     X(ROOT, "root")                                                                                \
     X(END_THREAD, "end thread")                                                                    \
     X(FRAMES, "frames")                                                                            \
+    X(OUTCOME, "outcome")                                                                          \
+    X(MESSAGE, "message")                                                                          \
     X(UNTIMED, "untimed")                                                                          \
     X(UNFINISHED, "unfinished")                                                                    \
     X(SALVAGED, "salvaged")                                                                        \

@@ -1,7 +1,6 @@
 #include "export/timeline/stack_slices.h"
 
 #include "base/hash.h"
-#include "model/stacks.h"
 
 #define TEXTS_KEPT 4096
 #define FRAMES_MAX_BYTES (16 * KIB)
@@ -70,5 +69,29 @@ bool stack_slices_write(void *slices, const struct cuflight_event *stack)
         args_add(&slice.args, ARG_CORRELATION, ARG_UNSIGNED, stack->correlation);
     args_add_text(&slice.args, ARG_FRAMES, texts + length + 1);
     rows->writer->slice(rows->writer_state, &slice);
+    return true;
+}
+
+bool stack_slices_write_error(void *slices, const struct program_error *error)
+{
+    struct rows *rows = ((struct stack_slices *)slices)->rows;
+    uint64_t time_ns = min_u64(error->time_ns, INT64_MAX);
+    struct row *row = rows_find(rows, ROW_THREAD, 0, error->thread, time_ns);
+    char *texts = row ? make_texts(error->frames) : NULL;
+    if (!texts)
+        return false;
+    size_t length = strlen(error->type);
+    struct cuflight_name name = {error->type, length, hash_bytes(error->type, length, 0)};
+    struct slice slice = {
+        row->tracks.items,        CATEGORY_COUNT + CUFLIGHT_STACK, &name, time_ns, time_ns, true,
+        .has_generic_parts = true};
+    args_add_text(&slice.args, ARG_OUTCOME, error->outcome);
+    if (*error->message)
+        args_add_text(&slice.args, ARG_MESSAGE, error->message);
+    if (error->has_address)
+        args_add(&slice.args, ARG_ADDRESS, ARG_HEX, error->address);
+    args_add_text(&slice.args, ARG_FRAMES, texts + strlen(texts) + 1);
+    rows->writer->slice(rows->writer_state, &slice);
+    free(texts);
     return true;
 }

@@ -281,8 +281,10 @@ static int write_process(struct timeline *timeline, struct export_job *job,
     if (result == 0)
         result = export_each_event(job, write_event, timeline, error);
     if (result == 0 && timeline->rows.writer->takes_stacks &&
-        !stacks_visit_kept(job->filter.process, &job->filter, stack_slices_write,
-                           &timeline->stacks))
+        !(stacks_visit_kept(job->filter.process, &job->filter, stack_slices_write,
+                            &timeline->stacks) &&
+          program_errors_visit(job->filter.process, &job->filter, stack_slices_write_error,
+                               &timeline->stacks)))
         return error_no_memory(error);
     if (result == 0 && !(write_pauses(&timeline->rows, &job->filter) &&
                          write_ending(&timeline->rows, &job->filter)))

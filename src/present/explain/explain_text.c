@@ -96,13 +96,11 @@ int explain_text_write(struct explain_text *explained, const struct explanation 
         }
     }
     stack_groups_fini(&stacks);
-    if (told + 1 == explanation->processes.count)
-        explain_text_add(explained, LINE_HINT,
-                         "For the other process: explain --rank N, --pid N or --all.");
-    else if (told < explanation->processes.count)
-        explain_text_add(explained, LINE_HINT,
-                         "For the other %s: explain --rank N, --pid N or --all.",
-                         human_counted(explanation->processes.count - told, "process").text);
+    size_t untold = explanation->processes.count - told;
+    if (untold)
+        explain_text_add(explained, LINE_HINT, "For the other %s: explain %s--pid N or --all.",
+                         untold == 1 ? "process" : human_counted(untold, "process").text,
+                         explanation->rank_count ? "--rank N, " : "");
     return explained->out_of_memory ? error_no_memory(error) : 0;
 }
 

@@ -97,6 +97,8 @@ struct human phrase_age(const struct postmortem *postmortem, uint64_t time_ns)
 struct phrase phrase_when(const struct postmortem *postmortem, uint64_t time_ns)
 {
     bool ended = postmortem->at_end && postmortem->process->ending.how != CUFLIGHT_RUNNING;
+    if (postmortem_age_ns(postmortem, time_ns) == 0)
+        return phrase("%s", ended ? "at the end" : "at that moment");
     return phrase("%s %s", phrase_age(postmortem, time_ns).text,
                   ended ? "before the end" : "earlier");
 }

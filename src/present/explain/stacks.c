@@ -62,8 +62,11 @@ void write_frames(struct explain_text *explained, const struct cuflight_frames *
     struct frame_list list;
     stack_list_frames(&list, frames, explained->in_full ? FRAMES_ALL : choice);
     size_t at = 0;
-    for (; explained->in_full && at < list.count; at++)
+    for (; explained->in_full && at < list.count; at++) {
+        if (at > 0 && list.items[at - 1].is_native && !list.items[at].is_native)
+            detail("and in Python, again from the innermost:");
         detail(NAME_OPEN "%s" NAME_CLOSE, frame_text_in_full(&list.items[at]).text);
+    }
     for (size_t lines = 0; at < list.count && (lines < FRAME_LINES_SHOWN || at <= list.user);
          lines++) {
         size_t folded = choice == FRAMES_OF_CRASH && at == 0 ? 0 : frame_list_folded(&list, at);

@@ -109,6 +109,10 @@ static void finish(struct tally *tally, struct result *result)
     if (has_backward)
         result_add_note(result, "The work of PyTorch's backward threads is put under the latest "
                                 "call of backward that was seen.");
+    if (profile->untimed)
+        result_add_note(result,
+                        "Left out: %s with no completion seen. `cuflight explain` says more.",
+                        human_counted(profile->untimed, "operation").text);
     if (profile->left_out)
         result_add_note(result, "Left out: %s past the limit of %s pairs of a stack and a name.",
                         human_counted(profile->left_out, "operation").text,
