@@ -10,6 +10,9 @@ add_project_arguments(cc.get_supported_arguments('-Wshadow', '-Wstrict-prototype
   '-Wmissing-prototypes', '-Wvla', '-Wundef', '-Wwrite-strings', '-Wimplicit-fallthrough',
   '-Wno-missing-field-initializers', '-Wno-format-truncation'), language: 'c')
 
+# aarch64's fused multiply-add rounds differently, and a ring must give the same figures everywhere.
+add_project_arguments('-ffp-contract=off', language: 'c')
+
 # The packer's hot loop spans files, so the injected library alone is optimised at link time.
 whole_program = []
 if get_option('optimization') in ['2', '3'] and cc.get_id() == 'gcc' and cc.has_link_argument('-flto')
