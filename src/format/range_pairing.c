@@ -473,22 +473,38 @@ static inline struct open_stack *wrapped_stack(struct range_pairing *pairing, ui
     return likely(stack && stack->key == key) ? stack : find_stack(pairing, key);
 }
 
-/* Nearly every launch is followed at once by its return, and then the stack is not needed. Returns
- * whether the walk was at such a pair, and has been moved past it. */
+/* The size of the event if it is the frames of a wrapped call, stored in the catalog. Otherwise 0.
+ * `word` has what all the events of the call share. */
+static inline size_t site_bytes(const struct lane_event *event, uint64_t word,
+                                size_t available_bytes)
+{
+    if (likely(event->word != (word | lane_word(0, 0, CUFLIGHT_STACK) | LANE_HAS_FIELDS)))
+        return 0;
+    size_t bytes = lane_event_check(event, available_bytes);
+    return bytes && lane_event_field(event, STACK_FIELD_CALL_DOMAIN) == DOMAIN_WRAPPED_CALLS ? bytes
+                                                                                             : 0;
+}
+
+/* Nearly every launch is followed at once by its return, with at most its site between them, and
+ * then the stack is not needed. Returns whether the walk was at such a launch, and has been moved
+ * past it. */
 static inline bool feed_whole_launch(struct range_pairing *pairing, struct lane_walk *walk,
                                      struct clock_map *clock)
 {
     const struct lane_event *entry =
         (const struct lane_event *)(walk->data + (walk->position & (walk->lane_bytes - 1)));
-    const struct lane_event *exit = (const void *)((const char *)entry + QUEUED_EVENT_BYTES);
-    size_t pair_bytes = QUEUED_EVENT_BYTES + sizeof *exit;
+    size_t pair_bytes = QUEUED_EVENT_BYTES + sizeof *entry;
     if (walk->position + pair_bytes > walk->lap_end)
         return false;
     uint32_t thread = lane_event_thread(entry);
     uint64_t word = lane_word(LANE_RECORD, thread, 0) | walk->lap_tag;
     if (entry->word != (word | lane_word(0, 0, WRAPPED_QUEUED) | LANE_HAS_FIELDS) ||
-        entry->rest[0] != PACKED_QUEUED_MASK ||
-        exit->word != (word | lane_word(0, 0, WRAPPED_LEFT)))
+        entry->rest[0] != PACKED_QUEUED_MASK)
+        return false;
+    const struct lane_event *site = (const void *)((const char *)entry + QUEUED_EVENT_BYTES);
+    size_t between_bytes = site_bytes(site, word, walk->lap_end - walk->position - pair_bytes);
+    const struct lane_event *exit = (const void *)((const char *)site + between_bytes);
+    if (exit->word != (word | lane_word(0, 0, WRAPPED_LEFT)))
         return false;
     __builtin_prefetch((const char *)entry + 1024); /* another core wrote these lines */
     __builtin_prefetch((const char *)entry + 1024 + 64);
@@ -497,7 +513,9 @@ static inline bool feed_whole_launch(struct range_pairing *pairing, struct lane_
         !pairing->queued_sink(pairing->context, (const struct packed_queued *)(entry->rest + 1),
                               thread, clock_map_ticks(clock, entry->ticks)))
         return false;
-    walk->position += pair_bytes;
+    if (between_bytes)
+        emit_call_stack(pairing, site, clock_map_ticks(clock, site->ticks));
+    walk->position += pair_bytes + between_bytes;
     return true;
 }
 
