@@ -3,6 +3,7 @@
 import contextlib
 import csv
 import io
+import json
 import re
 import sys
 
@@ -205,6 +206,46 @@ def test_a_real_deadlock_is_named_first_and_an_idle_server_is_no_fault(standstil
     assert len(told) == len(waiting) and all(text in "".join(told) for text in waiting)
     assert topic(explain(rings), "Stacks")[0].endswith("waiting for a lock") == bool(waiting)
     assert explain_json(rings)["state"] == ("unclear" if waiting else "no-fault")
+
+
+WORKERS = """def serve(): both.wait(), a.acquire()
+def work(number):
+    ctypes.CDLL(None).prctl(1, 9), a.acquire()  # it dies with its parent
+    start(*[serve] * (2 if {waits} else 0))
+    if {strays}: time.sleep(99)
+    time.sleep(99)
+for n in range(3): multiprocessing.get_context("fork").Process(target=work, args=[n]).start()"""
+
+
+@pytest.mark.unsanitized
+@pytest.mark.parametrize(
+    "waits, strays, odd, usual",
+    [
+        ("number == 1", "False", "serve (job.py:8)", "work (job.py:13)"),
+        ("True", "number == 1", "work (job.py:12)", "work (job.py:13)"),
+    ],
+)
+def test_real_workers_are_compared_by_the_thread_that_tells_them_apart(
+    tmp_path, waits, strays, odd, usual
+):
+    script, rings = tmp_path / "job.py", tmp_path / "rings"
+    script.write_text(START + WORKERS.format(waits=waits, strays=strays))
+
+    def all_stood_still():
+        text = cuflight("explain", "--json", rings, status=None).stdout
+        samples = [each.get("stacks") for each in json.loads(text or "{}").get("processes", [])]
+        return (
+            sum(
+                all(stack["taken_ns"] > stack["since_ns"] for stack in threads)
+                for threads in filter(None, samples)
+            )
+            == 3
+        )
+
+    with stacks.running([sys.executable, script], stacks.variables(rings)):
+        sim.wait_for(all_stood_still, timeout_s=20)
+        told = re.search(r"differs: it was at (.*), and pids .* at (.*?\))", verdict(rings))
+    assert told and told.groups() == (odd, usual)
 
 
 @pytest.mark.parametrize("worked_on, state", [(False, "unclear"), (True, "no-fault")])

@@ -18,12 +18,32 @@ static uint64_t key_of(struct cuflight_frames frames, bool of_ranks)
     return key;
 }
 
+enum leader {
+    LEADER_USUAL,
+    LEADER_LOCK_WAITER, /* in the processes that have one, unless a thread crashed or is in CUDA */
+};
+
+/* Among several waiters the key decides, so that the order of their ids does not. */
+static const struct thread_place *lead_of(const struct postmortem *postmortem, enum leader leader)
+{
+    const struct thread_place *lead = places_lead(&postmortem->places, postmortem->process->pid);
+    if (!lead || leader == LEADER_USUAL || place_urgency(lead))
+        return lead;
+    for (size_t i = 0; i < postmortem->places.threads.count; i++) {
+        const struct thread_place *place = &postmortem->places.threads.items[i];
+        if (place->waits_for_lock &&
+            (!lead->waits_for_lock || key_of(place->frames, false) < key_of(lead->frames, false)))
+            lead = place;
+    }
+    return lead;
+}
+
 static bool add_process(struct stack_groups *groups, const struct postmortem *postmortem,
-                        bool of_ranks)
+                        bool of_ranks, enum leader leader)
 {
     const struct postmortem *standing = postmortem_standing(postmortem);
     const struct cuflight_exception *exception = postmortem->places.exception;
-    const struct thread_place *lead = places_lead(&standing->places, postmortem->process->pid);
+    const struct thread_place *lead = lead_of(standing, leader);
     struct stack_group found = {.of_ranks = of_ranks, .stood_still = true};
     if (exception && exception->outcome == CUFLIGHT_EXCEPTION_ENDED_PROGRAM &&
         exception->frame_count) {
@@ -62,15 +82,39 @@ static int compare_groups(const void *a, const void *b)
                ?: compare_members(left->members.items, right->members.items);
 }
 
-bool stack_groups_init(struct stack_groups *groups, const struct explanation *explanation)
+static bool add_processes(struct stack_groups *groups, const struct explanation *explanation,
+                          enum leader leader)
 {
-    *groups = (struct stack_groups){0};
     for (size_t i = 0; i < explanation->groups.count; i++) {
         const struct group *group = &explanation->groups.items[i];
         for (size_t member = 0; !group->of_other_run && member < group->members.count; member++)
-            if (!add_process(groups, group->members.items[member], group->of_ranks))
+            if (!add_process(groups, group->members.items[member], group->of_ranks, leader))
                 return false;
     }
+    return true;
+}
+
+/* A deadlocked handler tells one worker of a server from the others, whose main threads all idle.
+ * But a thread that waits for a lock in every rank would hide where their main threads differ. */
+static bool add_most_telling(struct stack_groups *groups, const struct explanation *explanation)
+{
+    struct stack_groups other = {0};
+    bool complete = add_processes(groups, explanation, LEADER_LOCK_WAITER) &&
+                    add_processes(&other, explanation, LEADER_USUAL);
+    if (other.list.count > groups->list.count) {
+        stack_groups_fini(groups);
+        *groups = other;
+    } else {
+        stack_groups_fini(&other);
+    }
+    return complete;
+}
+
+bool stack_groups_init(struct stack_groups *groups, const struct explanation *explanation)
+{
+    *groups = (struct stack_groups){0};
+    if (!add_most_telling(groups, explanation))
+        return false;
     struct stack_group *list = groups->list.items;
     for (size_t i = 0; i < groups->list.count; i++)
         array_sort(&list[i].members, compare_members);

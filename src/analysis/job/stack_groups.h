@@ -1,7 +1,8 @@
 /*
- * Groups a job's processes by where their lead threads were (process/places.h), so that the odd one
- * stands out even with no collective to go by. That a process differs never makes it a suspect:
- * rank 0 often does other work, and running processes are sampled at different moments.
+ * Groups a job's processes by where their lead threads were (process/places.h), or their threads
+ * that wait for a lock, so that the odd one stands out even with no collective to go by. That a
+ * process differs never makes it a suspect: rank 0 often does other work, and running processes are
+ * sampled at different moments.
  */
 #pragma once
 

@@ -70,7 +70,7 @@ static void read_earlier_stacks(struct postmortem_builder *builder, struct hash_
     }
 }
 
-static int urgency(const struct thread_place *place)
+int place_urgency(const struct thread_place *place)
 {
     return place->reason == CUFLIGHT_STACK_CRASH ? 2 : place->reason == CUFLIGHT_STACK_CALL;
 }
@@ -80,7 +80,7 @@ static int urgency(const struct thread_place *place)
 static int compare_places(const void *left, const void *right)
 {
     const struct thread_place *a = left, *b = right;
-    return urgency(b) - urgency(a) ?: b->waits_for_lock - a->waits_for_lock
+    return place_urgency(b) - place_urgency(a) ?: b->waits_for_lock - a->waits_for_lock
                ?: compare_u64(b->user.owner, a->user.owner)
                ?: compare_u64(!a->frames.python_count, !b->frames.python_count)
                ?: compare_u64(a->calls_below, b->calls_below) ?: compare_u64(a->thread, b->thread);
@@ -175,7 +175,7 @@ const struct thread_place *places_lead(const struct places *places, uint32_t pid
     const struct thread_place *first = places->threads.items;
     if (places->threads.count == 0 || !first->has_frames)
         return NULL;
-    for (size_t i = 0; !urgency(first) && i < places->threads.count; i++)
+    for (size_t i = 0; !place_urgency(first) && i < places->threads.count; i++)
         if (first[i].thread == pid && first[i].has_frames)
             return &first[i];
     return first;

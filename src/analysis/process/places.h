@@ -30,6 +30,9 @@ struct places {
     const struct cuflight_exception *exception;
 };
 
+/* 2 for a thread that crashed, 1 for one in a CUDA call, and otherwise 0. */
+int place_urgency(const struct thread_place *place);
+
 /* The thread by which processes are compared: one that crashed or is in a CUDA call, else the main
  * thread, else the most telling. Null if none has a stack. */
 const struct thread_place *places_lead(const struct places *places, uint32_t pid);
