@@ -33,6 +33,8 @@ struct cuflight_crash {
     /* For SIGABRT, the C++ exception that the thread was throwing or handling. Usually nothing had
      * caught it, and the stack then has std::terminate. The type is mangled, as typeid gives it. */
     const char *exception_type, *exception_what;
+
+    bool stack_overflow; /* the fault shows that the thread had used up its stack */
 };
 
 /* The numbers are stored in rings. */

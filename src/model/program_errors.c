@@ -39,7 +39,7 @@ static bool offer_crash(const struct visitor *visitor, const struct cuflight_cra
                                   crash->thread,
                                   "crash",
                                   signal.text,
-                                  crash->abort_message,
+                                  crash->stack_overflow ? "stack overflow" : crash->abort_message,
                                   crash->has_address,
                                   crash->address,
                                   stack ? cuflight_stack_frames(stack) : NULL};

@@ -52,6 +52,7 @@ static void decode_crash(struct decoder *decoder)
     crash.abort_message = take_text(decoder);
     crash.exception_type = take_text(decoder);
     crash.exception_what = take_text(decoder);
+    crash.stack_overflow = span_size(&decoder->body) && varint_get(&decoder->body);
     if (decoder->body.failed)
         return;
     decoder->recording->notes.crash = crash;

@@ -75,6 +75,7 @@ static void write_crash(struct json_writer *json, const struct cuflight_process 
     sink_printf(json_member(json, "code"), "%d", crash->code);
     json_put_number_if(json, "sender_pid", crash->sender_pid, crash->sender_pid);
     put_address(json, "address", crash->has_address, crash->address);
+    json_put_boolean(json, "stack_overflow", crash->stack_overflow);
     put_text_or_null(json, "abort_message", crash->abort_message);
     put_text_or_null(json, "exception_type",
                      symbols_type_name(&symbols, crash->exception_type, text, sizeof text));

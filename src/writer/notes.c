@@ -113,6 +113,7 @@ void ring_note_crash(struct ring *ring, const struct cuflight_crash *crash)
     put_text(&draft, crash->abort_message, ABORT_MESSAGE_BYTES);
     put_text(&draft, crash->exception_type, NAME_BYTES);
     put_text(&draft, crash->exception_what, MESSAGE_BYTES);
+    put_number(&draft, crash->stack_overflow);
     seal(&draft, NOTE_CRASH);
 }
 

@@ -40,6 +40,19 @@ void store(volatile int *to) { *to = 1; }
 void forward(long address) { store((int *)address); }
 int recurse(int depth) { return depth < 0 ? 0 : recurse(depth + 1) + 1; }
 
+void use_large_array()
+{
+    volatile char array[1 << 30];
+    store((volatile int *)array);
+}
+
+void overrun_array()
+{
+    volatile char array[16];
+    for (volatile char *at = array;; at++)
+        *at = *at;
+}
+
 } // namespace model
 
 static sigjmp_buf recovery;
@@ -62,6 +75,16 @@ extern "C" void die(const char *word)
 #endif
     if (how == "overflow")
         model::recurse(0);
+    if (how == "large_array")
+        model::use_large_array();
+    if (how == "overrun")
+        model::overrun_array();
+    if (how == "lost_stack") // as when a coroutine resumes after its stack was freed
+#ifdef __x86_64__
+        __asm__("mov $0x7700000, %rsp; xor %ebp, %ebp; push %rax");
+#else
+        __asm__("mov x29, 0x7700000; mov sp, x29; str x0, [sp, -16]!");
+#endif
     if (how == "thread")
         std::thread([] { pthread_setname_np(pthread_self(), "loader"), model::forward(0x18); }).join();
     if (how == "threads") {

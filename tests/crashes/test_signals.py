@@ -11,7 +11,8 @@ from signal import SIGABRT, SIGBUS, SIGILL, SIGKILL, SIGSEGV
 import pytest
 
 from crashes.scripts import line_of, script
-from support import environment, info, program, sim
+from support import cuflight, environment, info, program, sim
+from support.postmortem import verdict
 from support.twins import compare, send
 
 pytestmark = pytest.mark.unsanitized  # the programs are not built with the sanitizers
@@ -50,9 +51,22 @@ def test_a_fault_has_its_address_and_stack(tmp_path, crashes, mode, how, number,
     ]
 
 
-def test_a_stack_overflow(tmp_path, crashes):
-    crash = compare(tmp_path, dying(crashes, "overflow"), -SIGSEGV).process["crash"]
-    assert set(functions(crash)) == {"model::recurse(int)"}
+@pytest.mark.parametrize(
+    ("how", "function", "is_overflow"),
+    [
+        ("overflow", "model::recurse(int)", True),
+        ("large_array", "model::use_large_array()", True),
+        ("overrun", "model::overrun_array()", False),
+        ("lost_stack", "die", False),
+        ("null", "model::store(int volatile*)", False),
+    ],
+)
+def test_a_stack_overflow_is_told_from_other_faults(tmp_path, crashes, how, function, is_overflow):
+    crash = compare(tmp_path, dying(crashes, how), -SIGSEGV).process["crash"]
+    assert (functions(crash)[0], crash["stack_overflow"]) == (function, is_overflow)
+    (ring,) = tmp_path.rglob("*.ring")
+    assert verdict(ring).startswith("Stack overflow in ") == is_overflow
+    assert ("a stack overflow at address" in cuflight("info", ring).stdout) == is_overflow
 
 
 def test_the_thread_is_named(tmp_path, crashes):
@@ -128,6 +142,7 @@ def with_faulthandler(tmp_path, python, crashes, when, how):
         ("null", SIGSEGV, {"address": "0x18", "code": MAPERR}),
         ("read_only", SIGSEGV, {"address": "0x7700000", "code": ACCERR}),
         ("bus", SIGBUS, {"address": "0x7700000", "code": ADRERR}),
+        ("large_array", SIGSEGV, {"stack_overflow": True}),
         ("trap", SIGILL, {"code": ILLOPN} if platform.machine() == "x86_64" else {}),
         ("rethrow", SIGABRT, {"exception_what": "watchdog"}),
     ],

@@ -138,6 +138,9 @@ static void tell_crash(struct explain_text *explained, const struct postmortem *
             quoted(crash->exception_what).text);
     else if (called_bad_address(postmortem))
         tell_bad_call(explained, postmortem);
+    else if (crash->stack_overflow)
+        say("Stack overflow%s. Look for endless recursion, or a very large local variable.",
+            place.text);
     else if (crash->has_address)
         say("%s at address 0x%" PRIx64 "%s.",
             crash->signal == SIGSEGV ? "Segmentation fault" : signal.text, crash->address,

@@ -22,6 +22,7 @@
 #define STACK_BYTES (256 * KIB)
 #define STEP_LIMIT_NS (500 * MILLISECOND)
 #define OTHER_THREAD_WAIT_NS (3 * SECOND)
+#define PUSH_MAX_BYTES 512
 #define TEXT_BYTES 2048 /* more than the ring keeps, so that it marks the cut */
 
 struct crash_state {
@@ -81,9 +82,21 @@ static void note_signal(void)
         copy_text(state->abort_message, (*glibc_abort_message)->text);
 }
 
+/* A push reaches a little below the stack pointer. Above it, only the pointer's own page counts,
+ * since a buffer that is overrun faults at the stack's other end. */
+static bool is_at_stack_pointer(uint64_t address, uintptr_t sp)
+{
+    uint64_t page_bytes = (uint64_t)getpagesize();
+    return sp && address + PUSH_MAX_BYTES >= sp &&
+           align_down(address, page_bytes) <= align_down(sp, page_bytes);
+}
+
 static void note_stack(void)
 {
-    stacks_record_crash(state->signal.context);
+    struct cuflight_crash *note = &state->note;
+    uintptr_t sp = stacks_record_crash(state->signal.context);
+    note->stack_overflow =
+        note->signal == SIGSEGV && note->has_address && is_at_stack_pointer(note->address, sp);
 }
 
 /* No exception is to blame for a signal from another process, nor after a message from glibc, when
@@ -146,7 +159,7 @@ static void run_steps(void)
         ring_note_crash(state->ring, &state->note);
         run_step(note_stack);
         run_step(note_cxx_exception);
-        if (state->type[0])
+        if (state->type[0] || state->note.stack_overflow)
             ring_note_crash(state->ring, &state->note);
     }
     run_step(tell_sources);

@@ -20,8 +20,8 @@ static bool add_module(void *batch, const struct cuflight_event *module)
     return stack_batch_add(batch, module) != NULL;
 }
 
-static void record(struct ring *ring, struct crash_space *space, const ucontext_t *context,
-                   struct registers registers)
+static uintptr_t record(struct ring *ring, struct crash_space *space, const ucontext_t *context,
+                        struct registers registers)
 {
     struct walker *walker = &space->walker;
     const struct python *python = bound_python;
@@ -34,7 +34,9 @@ static void record(struct ring *ring, struct crash_space *space, const ucontext_
     }
     struct registers saved;
     bool has_context = context && registers_of_context(&saved, &walker->memory, (uintptr_t)context);
-    walker_add_native(walker, has_context ? saved : registers);
+    if (has_context)
+        registers = saved;
+    walker_add_native(walker, registers);
     walker_end(walker);
 
     struct cuflight_name text = {walker->text, walker->length};
@@ -44,22 +46,26 @@ static void record(struct ring *ring, struct crash_space *space, const ucontext_
     stack.stack = (struct cuflight_stack){CUFLIGHT_STACK_CRASH, walker->caveats};
     stack_batch_add(&space->batch, &stack);
     ring_store_stacks(ring, STACKS_CRASHES, &space->batch, stack.start_ns);
+    /* The first caller can come from a register, so only the second shows a sound stack. */
+    return walker->native.count > 2 ? registers.sp : 0;
 }
 
-void stacks_record_crash(const ucontext_t *context)
+uintptr_t stacks_record_crash(const ucontext_t *context)
 {
     struct ring *ring = tracer_own_ring();
     if (!ring || !(tracer_settings.trace & TRACE_STACKS) ||
         atomic_exchange(is_recording_crash, true))
-        return;
+        return 0;
     int saved_errno = errno;
+    uintptr_t sp = 0;
     struct crash_space *space = map_zeroed(sizeof *space);
     if (space) {
-        record(ring, space, context, registers_here());
+        sp = record(ring, space, context, registers_here());
         munmap(space, sizeof *space);
     }
     *is_recording_crash = false;
     errno = saved_errno;
+    return sp;
 }
 
 void stacks_forget_crash(struct ring *ring)

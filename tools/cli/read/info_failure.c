@@ -29,7 +29,8 @@ static void print_crash(const struct cuflight_process *process)
     const struct cuflight_crash *crash = process->crash;
     char detail[64] = "", type[TYPE_NAME_BYTES];
     if (crash->has_address)
-        snprintf(detail, sizeof detail, ", at address 0x%" PRIx64, crash->address);
+        snprintf(detail, sizeof detail, ", %sat address 0x%" PRIx64,
+                 crash->stack_overflow ? "a stack overflow " : "", crash->address);
     else if (crash->sender_pid && crash->sender_pid != process->pid)
         snprintf(detail, sizeof detail, ", by a signal from pid %" PRIu32, crash->sender_pid);
     info_print_field("crash", "in thread %" PRIu64 " (%s)%s", crash->thread, crash->thread_name,
