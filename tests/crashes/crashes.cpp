@@ -4,10 +4,12 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <dlfcn.h>
 #include <pthread.h>
 #include <stdexcept>
 #include <string>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <thread>
 #include <unistd.h>
@@ -49,13 +51,15 @@ void use_large_array()
 void overrun_array()
 {
     volatile char array[16];
-    for (volatile char *at = array;; at++)
-        *at = *at;
+    static volatile char *at; // out of its own way
+    for (at = array;; at++)
+        *at = 'A';
 }
 
 } // namespace model
 
 static sigjmp_buf recovery;
+static void (*annotate)();
 
 extern "C" void die(const char *word)
 {
@@ -125,7 +129,12 @@ extern "C" void die(const char *word)
         puts("recovered"), fflush(stdout);
         raise(SIGKILL);
     }
-    if (how == "wait")
+    if (how == "overrun_and_wait") { // over the environment, the arguments and what lies between
+        char *path = (char *)getauxval(AT_EXECFN), *top = path + strlen(path) + 1 + sizeof path;
+        memset(environ, 'A', top - (char *)environ);
+        std::thread(annotate).join();
+    }
+    if (how == "wait" || how == "overrun_and_wait")
         puts("ready"), fflush(stdout), pause();
 }
 
@@ -134,7 +143,8 @@ int main(int, char **words)
 {
     if (words[2] == std::string("recover"))
         signal(SIGSEGV, [](int) { siglongjmp(recovery, 1); });
-    ((void (*)())dlsym(dlopen(words[1], RTLD_NOW), "annotate"))();
+    annotate = (void (*)())dlsym(dlopen(words[1], RTLD_NOW), "annotate");
+    annotate();
     fputs("starting\n", stderr);
     die(words[2]);
 }

@@ -11,8 +11,8 @@ from signal import SIGABRT, SIGBUS, SIGILL, SIGKILL, SIGSEGV
 import pytest
 
 from crashes.scripts import line_of, script
-from support import cuflight, environment, info, program, sim
-from support.postmortem import verdict
+from support import cuflight, environment, info, program, sim, stacks
+from support.postmortem import postmortem, verdict
 from support.twins import compare, send
 
 pytestmark = pytest.mark.unsanitized  # the programs are not built with the sanitizers
@@ -67,6 +67,15 @@ def test_a_stack_overflow_is_told_from_other_faults(tmp_path, crashes, how, func
     (ring,) = tmp_path.rglob("*.ring")
     assert verdict(ring).startswith("Stack overflow in ") == is_overflow
     assert ("a stack overflow at address" in cuflight("info", ring).stdout) == is_overflow
+
+
+def test_the_tracer_outlives_an_overrun_of_the_main_stack(tmp_path, crashes):
+    rings = tmp_path / "rings"
+    with stacks.running(dying(crashes, "overrun_and_wait"), stacks.variables(rings)) as process:
+        assert process.stdout.readline() == "ready\n"
+        sim.wait_for(lambda: process.poll() is not None or "stacks" in postmortem(rings))
+        assert process.poll() is None
+    assert postmortem(rings)["stacks"][0]["user_frame"]["function"] == "die"
 
 
 def test_the_thread_is_named(tmp_path, crashes):

@@ -139,12 +139,13 @@ static void add_command(struct identity *identity)
 }
 
 /* The C library's short name points into argv[0], after its last slash. A process that renames
- * itself writes its title over argv[0], and that pointer is then into the middle of the title. */
+ * itself writes its title over argv[0], and that pointer is then into the middle of the title.
+ * After a buffer overrun, the name may have no end. */
 const char *identity_program(void)
 {
     const char *whole = program_invocation_name, *name = program_invocation_short_name;
     size_t offset = (uintptr_t)name - (uintptr_t)whole;
-    if (offset > 0 && offset < PATH_MAX && (strlen(whole) < offset || name[-1] != '/'))
+    if (offset > 0 && offset < PATH_MAX && (strnlen(whole, offset) < offset || name[-1] != '/'))
         name = whole;
     return *name ? name : "program";
 }

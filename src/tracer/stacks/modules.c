@@ -17,8 +17,12 @@
 /* The program's own entry, which heads the loader's list. */
 static _Atomic uintptr_t first_link;
 
+struct program_start program_start;
+
 void modules_prepare(void)
 {
+    program_start = (struct program_start){getauxval(AT_PHDR), getauxval(AT_PHNUM),
+                                           getauxval(AT_ENTRY), getauxval(AT_RANDOM)};
     struct link_map *link = NULL;
     void *program = first_link ? NULL : dlopen(NULL, RTLD_LAZY);
     if (program && dlinfo(program, RTLD_DI_LINKMAP, &link) == 0)
@@ -70,8 +74,8 @@ static bool load(struct module *module, struct memory *memory, uintptr_t address
         module->headers = link->l_addr + file.e_phoff;
         module->header_count = min_u64(file.e_phnum, HEADERS_MAX);
     } else if (address == first_link) { /* a program at a fixed address */
-        module->headers = getauxval(AT_PHDR);
-        module->header_count = min_u64(getauxval(AT_PHNUM), HEADERS_MAX);
+        module->headers = program_start.headers;
+        module->header_count = min_u64(program_start.header_count, HEADERS_MAX);
     }
     bool confirmed = false;
     for (size_t i = 0; i < module->header_count; i++) {
@@ -217,7 +221,7 @@ static bool read_link(const char *link, char path[static MODULE_PATH_BYTES])
 static bool read_mapped_path(const struct module *module, char path[static MODULE_PATH_BYTES])
 {
     char link[80], *at = stpcpy(link, "/proc/self/map_files/");
-    uint64_t page_bytes = getauxval(AT_PAGESZ);
+    uint64_t page_bytes = (uint64_t)getpagesize();
     at = put_number(at, align_down(module->code_start, page_bytes), 16);
     *at++ = '-';
     *put_number(at, align_up(module->code_end, page_bytes), 16) = '\0';

@@ -34,7 +34,14 @@ struct modules {
     struct module items[MODULES_MAX];
 };
 
-/* Finds the loader's list. Call it before the rest, and not in a signal handler. */
+/* What the kernel told the program at its start. The original is at the top of the main thread's
+ * stack, where a buffer overrun destroys it. */
+extern struct program_start {
+    uintptr_t headers, header_count, entry, stack_top;
+} program_start;
+
+/* Fills that in, and finds the loader's list. Call it before the rest, and not in a signal handler.
+ */
 void modules_prepare(void);
 
 /* Null if the address is not in a module's code. Valid until the next call. */

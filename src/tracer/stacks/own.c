@@ -11,7 +11,6 @@
 #include "tracer/stacks/walker.h"
 #include "writer/stacks.h"
 
-#include <sys/auxv.h>
 #include <unistd.h>
 
 #define LOCK_WAIT_NS (20 * MILLISECOND)
@@ -70,7 +69,7 @@ struct request {
 
 static void find_stack_bounds(struct own_thread *thread, uintptr_t sp)
 {
-    uintptr_t main_top = getauxval(AT_RANDOM); /* it points to the top of that stack */
+    uintptr_t main_top = program_start.stack_top;
     pthread_attr_t attributes;
     void *low = NULL;
     size_t size_bytes = 0;

@@ -2,8 +2,6 @@
 
 #include "tracer/stacks/search.h"
 
-#include <sys/auxv.h>
-
 #define START_CODE_MAX_BYTES 64
 
 bool unwinder_forget_unloaded(struct unwinder *unwinder)
@@ -25,7 +23,7 @@ static struct frame_rule look_up(struct unwinder *unwinder, struct memory *memor
         is_signal_return(memory, pc + 1))
         rule.base = FRAME_OF_SIGNAL;
     /* A program for aarch64 that was linked with an old C library has no table for its start. */
-    if (rule.base == FRAME_UNKNOWN && pc - getauxval(AT_ENTRY) < START_CODE_MAX_BYTES)
+    if (rule.base == FRAME_UNKNOWN && pc - program_start.entry < START_CODE_MAX_BYTES)
         rule.base = FRAME_OUTERMOST;
     return rule;
 }
