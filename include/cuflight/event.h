@@ -339,6 +339,9 @@ enum cuflight_stack_caveat {
     /* The thread ran while another thread read its stack. So it has no native frames, and its
      * Python frames may be of slightly different moments. */
     CUFLIGHT_THREAD_RAN = 1 << 2,
+    /* In the last sample: the thread had this stack each time, but it ran during the last second.
+     * So it may have been elsewhere between the samples. */
+    CUFLIGHT_THREAD_WOKE = 1 << 3,
 };
 
 /* The stack of `thread`. cuflight_stack_frames gives the frames, which the name holds in encoded

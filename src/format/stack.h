@@ -20,6 +20,9 @@
 #define STACK_LINE_MAX_BYTES 512
 #define STACK_TEXT_MAX_BYTES (48 * KIB)
 
+/* A thread stood still if it did so from one regular sample to the next, about a second later. */
+#define STACK_STOOD_NS (SECOND * 9 / 10)
+
 /* In a lane, a stack is a LANE_RECORD with two fields that the record does not have. */
 #define STACK_FIELD_NAME_REF 30
 /* The domain of the call that the thread has just entered. The stack is open as long as the call.

@@ -88,6 +88,16 @@ static enum frame_owner python_owner(const char *path)
     return is_launcher || is_generated ? OWNER_FRAMEWORK : OWNER_USER;
 }
 
+/* A spawned worker runs `python -c`, but that line is multiprocessing's and not the user's. */
+static enum frame_owner owner_in_stack(const struct cuflight_frames *frames, size_t index)
+{
+    const char *path = frames->python[index].file;
+    const char *callee = index ? path_in_standard_library(frames->python[index - 1].file) : NULL;
+    bool starts_worker = path[0] == '<' && starts_with(callee ?: "", "multiprocessing/") &&
+                         (strstr(callee, "/spawn.py") || strstr(callee, "/forkserver.py"));
+    return starts_worker ? OWNER_SYSTEM : python_owner(path);
+}
+
 static bool is_interpreter(const struct cuflight_native_frame *frame)
 {
     return frame->module &&
@@ -146,7 +156,7 @@ void stack_list_frames(struct frame_list *list, const struct cuflight_frames *fr
     for (size_t i = 0; i < min_u64(frames->python_count, STACK_PYTHON_FRAMES_MAX); i++) {
         const struct cuflight_python_frame *python = &frames->python[i];
         list->items[list->count++] = (struct frame){python->function, python->file, python->line,
-                                                    false, python_owner(python->file)};
+                                                    false, owner_in_stack(frames, i)};
     }
     for (size_t i = list->user; i < list->count; i++)
         if (list->items[i].owner > list->items[list->user].owner)

@@ -25,6 +25,7 @@ LINEAR = ("Linear.forward", f"{SITE}/torch/nn/linear.py", 5)
 CALL = ("Module._call_impl", f"{SITE}/torch/nn/module.py", 6)
 BACKWARD = ("backward", f"{SITE}/torch/autograd/__init__.py", 7)
 WAIT = ("Condition.wait", f"{LIB}/threading.py", 8)
+COMMAND = ("<module>", "<string>", 1)
 WORKER = ("Worker.run", f"{SITE}/vllm/worker.py", 9)
 
 
@@ -85,9 +86,11 @@ def test_the_users_frame_is_the_innermost_of_the_highest_owner(tmp_path):
     cases = [
         ([WAIT, LINEAR, WORKER, STEP, MAIN], STEP),
         ([WAIT, LINEAR, WORKER, CALL, ("<module>", "/opt/env/bin/vllm", 8)], WORKER),
-        ([LINEAR, WORKER, ("<module>", "<string>", 1)], WORKER),
+        ([LINEAR, WORKER, COMMAND], WORKER),
         ([("call", "/tmp/torchinductor_me/ab/cd.py", 3), CALL, LOSS], LOSS),
         ([("f", "/usr/lib/python3/dist-packages/x/y.py", 1), STEP], STEP),
+        ([WAIT, ("spawn_main", f"{LIB}/multiprocessing/spawn.py", 1), COMMAND], WAIT),
+        ([WAIT, COMMAND], COMMAND),
         ([WAIT, LINEAR, ("_run_code", "<frozen runpy>", 88)], LINEAR),
         ([WAIT, ("Thread.run", f"{LIB}/threading.py", 1)], WAIT),
     ]
@@ -162,6 +165,11 @@ time.sleep(99)""",
     with x: both.wait(), y.acquire()
 start(lambda: pay(a, b)), pay(b, a)""",
     "one thread": "start(), a.acquire(), a.acquire()",
+    "taking turns": """def work():
+    while True:
+        with a: time.sleep(0.02)
+        time.sleep(0.001)
+start(*[work] * 8), time.sleep(99)""",
     "idle": """def wait(condition):
     with condition: condition.wait()
 start(lambda: queue.Queue().get(), lambda: queue.SimpleQueue().get(),
@@ -183,8 +191,9 @@ def standstills(tmp_path_factory):
             programs.enter_context(stacks.running([sys.executable, script], variables))
         for folder in folders.values():
             sim.wait_for(
-                lambda rings=folder / "rings": "had stood at"
-                in cuflight("explain", rings, status=None).stdout,
+                lambda rings=folder / "rings": re.search(
+                    "had stood at|kept running", cuflight("explain", rings, status=None).stdout
+                ),
                 timeout_s=20,
             )
     return {name: folder / "rings" for name, folder in folders.items()}
@@ -197,6 +206,7 @@ def standstills(tmp_path_factory):
         ("two lines", ["at evict (job.py:9)", "at serve (job.py:11)"]),
         ("one line", ["and 1 other thread had stood at pay (job.py:9)"]),
         ("one thread", ["main thread had stood at <module> (job.py:8)"]),
+        ("taking turns", []),
         ("idle", []),
     ],
 )
@@ -206,6 +216,26 @@ def test_a_real_deadlock_is_named_first_and_an_idle_server_is_no_fault(standstil
     assert len(told) == len(waiting) and all(text in "".join(told) for text in waiting)
     assert topic(explain(rings), "Stacks")[0].endswith("waiting for a lock") == bool(waiting)
     assert explain_json(rings)["state"] == ("unclear" if waiting else "no-fault")
+
+
+@pytest.mark.unsanitized
+def test_a_thread_has_stood_only_since_it_last_ran(tmp_path):
+    script, rings = tmp_path / "job.py", tmp_path / "rings"
+    script.write_text(
+        f"{START}def pause(): return None if select.select([0], [], [], 0)[0] else 0.05\n"
+        "start()\nwhile True: select.select([], [], [], pause())"
+    )
+
+    def shows(text):
+        return text in cuflight("explain", rings, status=None).stdout
+
+    with stacks.running([sys.executable, script], stacks.variables(rings)) as process:
+        sim.wait_for(lambda: shows("kept running, and was at <module> (job.py:10)"), timeout_s=20)
+        polling = postmortem(rings)["stacks"][0]
+        process.stdin.close()
+        sim.wait_for(lambda: shows("had stood at <module> (job.py:10)"), timeout_s=20)
+        waiting = postmortem(rings)["stacks"][0]
+    assert not waiting["woke"] and waiting["since_ns"] >= polling["taken_ns"]
 
 
 WORKERS = """def serve(): both.wait(), a.acquire()
@@ -245,7 +275,9 @@ def test_real_workers_are_compared_by_the_thread_that_tells_them_apart(
     with stacks.running([sys.executable, script], stacks.variables(rings)):
         sim.wait_for(all_stood_still, timeout_s=20)
         told = re.search(r"differs: it was at (.*), and pids .* at (.*?\))", verdict(rings))
+        rows = topic(explain(rings), "Stacks")
     assert told and told.groups() == (odd, usual)
+    assert rows[0].endswith(", waiting for a lock") == odd.startswith("serve")
 
 
 @pytest.mark.parametrize("worked_on, state", [(False, "unclear"), (True, "no-fault")])
@@ -367,6 +399,15 @@ def test_a_crash_leads_with_what_and_where(tmp_path, number, details, lead):
     assert explain_json(rings)["state"] == "failed"
 
 
+def test_a_stack_overflow_is_in_the_users_function_and_in_the_jobs_verdict(tmp_path):
+    ring = idle(rank=0, world_size=2).module("/gone/libc.so.6", id=1).module("/gone/ext.so", id=2)
+    ring.stack([STEP], [(1, 0x10), (2, 0x20)], reason="crash", thread=1, start_ns=2 * MS)
+    ring.crash(11, at_ns=2 * MS, address=8, stack_overflow=True).end(signal=11, at_ns=2 * MS)
+    rings = written(tmp_path, ring, killed(idle(rank=1, world_size=2)))
+    assert "SIGSEGV, after a stack overflow in step (train.py:12)" in verdict(rings)
+    assert "Stack overflow in ext.so+0x20, under step (train.py:12)." in explain(rings)
+
+
 def test_a_call_through_null_and_a_recursion_are_put_in_words(tmp_path):
     ring = idle().module("/gone/server", id=2)
     ring.stack([], [(0, 0), *[(2, 0x20)] * 30], reason="crash", thread=1, start_ns=2 * MS)
@@ -378,7 +419,7 @@ def test_a_call_through_null_and_a_recursion_are_put_in_words(tmp_path):
 
 def test_a_crash_with_no_stack_says_that_none_was_recorded(tmp_path):
     rings = written(tmp_path, sample(idle(), [STEP]).end(signal=11, at_ns=5 * SECOND))
-    assert "no stack was recorded for the crash; docs/reference/crashes.md" in explain(rings)
+    assert "no stack was recorded for the crash; docs/reference/limits.md" in explain(rings)
 
 
 def test_a_crash_in_the_tracer_is_not_put_on_the_program(tmp_path):
@@ -516,6 +557,23 @@ def rank_at(number, line, **fields):
 def test_a_stack_differs_only_if_it_is_one_among_several(tmp_path, lines):
     rings = written(tmp_path, *(rank_at(number, line) for number, line in enumerate(lines)))
     assert [differs for _, differs in stack_groups(rings)] == [False, False]
+
+
+def test_one_usual_rank_that_had_just_run_does_not_hide_the_odd_one(tmp_path):
+    ranks = [rank_at(0, LOSS), rank_at(1, STEP), rank_at(2, STEP, since_ns=5 * SECOND)]
+    assert stack_groups(written(tmp_path, *ranks)) == [([0], True), ([1, 2], False)]
+
+
+@pytest.mark.parametrize(
+    "odd, usual, told",
+    [
+        ([WAIT, STEP], [CALL, STEP], r"at Condition.wait .*, and .* at Module._call_impl "),
+        ([STEP, LOSS], [STEP, MAIN], r"at loss .*, and .* at <module> "),
+    ],
+)
+def test_under_the_same_line_the_frames_that_differ_are_named(tmp_path, odd, usual, told):
+    workers = [killed(sample(idle(pid=n), odd if n == 1 else usual, n)) for n in (1, 2, 3)]
+    assert re.search(f"pid 1 differs: it was {told}", verdict(written(tmp_path, *workers)))
 
 
 def test_native_frames_under_the_same_line_do_not_tell_ranks_apart(tmp_path):

@@ -154,6 +154,7 @@ static void add_crash(void)
     crash.sender_pid = (uint32_t)next_number();
     crash.has_address = next_number();
     crash.address = next_number();
+    crash.stack_overflow = next_number();
     crash.thread_name = next_text();
     crash.abort_message = next_text();
     crash.exception_type = next_text();

@@ -143,9 +143,10 @@ class Ring:
         abort_message="",
         exception_type="",
         exception_what="",
+        stack_overflow=False,
     ):
         """Its stack and the ending are given separately. The C++ type is mangled."""
-        numbers = int(signal), code, sender_pid, address is not None, address or 0
+        numbers = int(signal), code, sender_pid, address is not None, address or 0, stack_overflow
         texts = thread_name, abort_message, exception_type, exception_what
         return self._add("crash", self._wall(at_ns), thread, *numbers, *texts)
 

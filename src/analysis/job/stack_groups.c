@@ -1,17 +1,29 @@
 #include "analysis/job/stack_groups.h"
 
 #include "base/hash.h"
+#include "format/stack.h"
 
-/* Native frames under the same Python lines differ with what a spinning wait was doing. Paths
- * differ between hosts, so frames are compared by their short texts. */
+/* Native frames under the same Python lines differ with what a spinning wait was doing. */
+void stack_list_compared(struct frame_list *list, const struct cuflight_frames *frames)
+{
+    struct cuflight_frames chosen = *frames;
+    if (chosen.python_count)
+        chosen.native_count = 0;
+    stack_list_frames(list, &chosen, FRAMES_OF_PROGRAM);
+    if (chosen.python_count)
+        return;
+    list->count -= list->user;
+    memmove(list->items, list->items + list->user, list->count * sizeof *list->items);
+    list->user = 0;
+}
+
+/* Paths differ between hosts, so frames are compared by their short texts. */
 static uint64_t key_of(struct cuflight_frames frames, bool of_ranks)
 {
-    if (frames.python_count)
-        frames.native_count = 0;
     struct frame_list list;
-    stack_list_frames(&list, &frames, FRAMES_OF_PROGRAM);
+    stack_list_compared(&list, &frames);
     uint64_t key = of_ranks;
-    for (size_t i = frames.python_count ? 0 : list.user; i < list.count; i++) {
+    for (size_t i = 0; i < list.count; i++) {
         struct frame_text text = frame_text(&list.items[i]);
         key = hash_bytes(text.text, strlen(text.text), key);
     }
@@ -53,7 +65,8 @@ static bool add_process(struct stack_groups *groups, const struct postmortem *po
             lead->reason == CUFLIGHT_STACK_CALL ? standing->moment_ns : lead->taken_ns;
         found.frames = lead->frames;
         found.stood_still =
-            lead->reason == CUFLIGHT_STACK_CRASH || until_ns >= lead->since_ns + SECOND * 9 / 10;
+            lead->reason == CUFLIGHT_STACK_CRASH || until_ns >= lead->since_ns + STACK_STOOD_NS;
+        found.waits_for_lock = lead->waits_for_lock;
     } else {
         return true;
     }
@@ -64,7 +77,8 @@ static bool add_process(struct stack_groups *groups, const struct postmortem *po
         at++;
     if (at == groups->list.count && !array_push(&groups->list, found))
         return false;
-    groups->list.items[at].stood_still &= found.stood_still;
+    groups->list.items[at].stood_still |= found.stood_still;
+    groups->list.items[at].waits_for_lock &= found.waits_for_lock;
     return array_push(&groups->list.items[at].members, postmortem);
 }
 

@@ -13,7 +13,10 @@ struct stack_group {
     bool of_ranks;
     struct cuflight_frames frames; /* of the first member */
     uint64_t key;
-    bool stood_still; /* every member had had its stack for a second or more, or had failed there */
+    /* A member had had its stack for a second or more, or had failed there. One is enough, since a
+     * sample may catch an idle event loop just as it runs. */
+    bool stood_still;
+    bool waits_for_lock; /* every member does */
 };
 
 struct stack_groups {
@@ -22,6 +25,9 @@ struct stack_groups {
      * stood in one place. Both are null if there is no such pair of groups. */
     const struct stack_group *odd, *usual;
 };
+
+/* The frames by which stacks are compared. */
+void stack_list_compared(struct frame_list *list, const struct cuflight_frames *frames);
 
 /* False when memory runs out. Call stack_groups_fini whatever it returns. */
 bool stack_groups_init(struct stack_groups *groups, const struct explanation *explanation);

@@ -1,5 +1,7 @@
 #include "analysis/process/postmortem_builder.h"
 
+#include "format/stack.h"
+
 /* A server logs a failed request and goes on. A worker logs its exception and then exits, which
  * can take this long. */
 #define LOGGED_IS_RECENT_NS (10 * SECOND)
@@ -97,7 +99,7 @@ static void find_user_frame(struct thread_place *place)
 static bool stood_taking_lock(const struct thread_place *place)
 {
     if (place->user.owner < OWNER_INSTALLED || place->calls_below ||
-        place->taken_ns == place->since_ns)
+        place->taken_ns < place->since_ns + STACK_STOOD_NS || place->caveats & CUFLIGHT_THREAD_WOKE)
         return false;
     struct frame_list list;
     stack_list_frames(&list, &place->frames, FRAMES_ALL);

@@ -87,8 +87,9 @@ static bool was_sent_by_another(const struct postmortem *postmortem)
     return sender && sender != postmortem->process->pid;
 }
 
-/* For a fault, the code that faulted, whoever's it is. For an abort that is always libc, so there
- * it is the user's native frame. Then the user's frame, if that is another. */
+/* For a fault, the code that faulted, whoever's it is. For an abort that is always libc, and
+ * for a stack overflow it is whatever came last, so there it is the user's native frame. Then the
+ * user's frame, if that is another. */
 static struct phrase crash_place(const struct postmortem *postmortem)
 {
     const struct cuflight_frames *frames = crash_frames(postmortem);
@@ -97,7 +98,8 @@ static struct phrase crash_place(const struct postmortem *postmortem)
     if (list.count == 0)
         return phrase("%s", "");
     size_t inner = 0;
-    while (!postmortem->places.crash->has_address && inner < list.user &&
+    const struct cuflight_crash *crash = postmortem->places.crash;
+    while ((!crash->has_address || crash->stack_overflow) && inner < list.user &&
            list.items[inner].owner == OWNER_SYSTEM)
         inner++;
     struct phrase text = phrase(" in %s", phrase_frame(&list.items[inner]).text);
@@ -253,7 +255,8 @@ struct phrase phrase_death(const struct postmortem *postmortem)
         return phrase(", after %s%s", exception_type(places->crash).text,
                       within(crash_frames(postmortem)).text);
     if (crash_leads(postmortem))
-        return within(crash_frames(postmortem));
+        return phrase("%s%s", places->crash->stack_overflow ? ", after a stack overflow" : "",
+                      within(crash_frames(postmortem)).text);
     if (!exception_leads(postmortem))
         return phrase("%s", "");
     struct cuflight_frames frames = exception_frames(places->exception);

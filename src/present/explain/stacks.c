@@ -221,6 +221,8 @@ static void tell_threads(struct explain_text *explained, const struct postmortem
             count_at_line(place, places, place))
             continue;
         struct phrase who = phrase_thread(postmortem, place->thread);
+        struct human span =
+            human_duration(min_u64(place->taken_ns, postmortem->moment_ns) - place->since_ns);
         size_t others = count_at_line(place, place + 1, places + count);
         if (others && place->waits_for_lock && place->reason != CUFLIGHT_STACK_CALL)
             phrase_append(&who, " and %s", human_counted(others, "other thread").text);
@@ -229,11 +231,12 @@ static void tell_threads(struct explain_text *explained, const struct postmortem
                 phrase_frame(&place->user).text);
         else if (places[0].reason == CUFLIGHT_STACK_CALL)
             return;
+        else if (place->caveats & CUFLIGHT_THREAD_WOKE)
+            say("%s kept running, and was at %s in each sample for %s.", who.text,
+                phrase_frame(&place->user).text, span.text);
         else if (place->taken_ns > place->since_ns)
             say("%s had stood at %s for %s or more%s.", who.text, phrase_frame(&place->user).text,
-                human_duration(min_u64(place->taken_ns, postmortem->moment_ns) - place->since_ns)
-                    .text,
-                place->waits_for_lock ? ", waiting for a lock" : "");
+                span.text, place->waits_for_lock ? ", waiting for a lock" : "");
         else
             say("%s was last seen at %s.", who.text, phrase_frame(&place->user).text);
         told++;
@@ -362,7 +365,7 @@ void write_places_gaps(struct explain_text *explained, const struct postmortem *
     if ((cause_is(postmortem, "crash") || postmortem_ending(postmortem) == ENDING_CRASHED) &&
         !process->crash_stack && could_have_sites)
         fact(screen_or_json(
-            "no stack was recorded for the crash; docs/reference/crashes.md lists the reasons",
+            "no stack was recorded for the crash; docs/reference/limits.md lists the reasons",
             "the stack of the crash: none was recorded; docs/reference/limits.md lists the "
             "reasons"));
     tell_lack_of_names_once(explained, postmortem);
@@ -387,7 +390,26 @@ static struct phrase place_of(const struct stack_group *group)
         &(struct cuflight_frames){group->frames.python, group->frames.python_count > 0});
     if (inner.text[0] && strcmp(inner.text, text.text) != 0)
         phrase_append(&text, ", inside %s", inner.text);
+    if (group->waits_for_lock)
+        phrase_append(&text, ", waiting for a lock");
     return text;
+}
+
+/* The user's frame, unless the other stack has the same one. Then the innermost that differs. */
+static struct phrase telling_frame(const struct cuflight_frames *frames,
+                                   const struct cuflight_frames *other)
+{
+    struct phrase user = phrase_user_frame(frames);
+    if (strcmp(user.text, phrase_user_frame(other).text) != 0)
+        return user;
+    struct frame_list ours, theirs;
+    stack_list_compared(&ours, frames);
+    stack_list_compared(&theirs, other);
+    for (size_t i = 0; i < ours.count; i++)
+        if (i == theirs.count ||
+            strcmp(frame_text(&ours.items[i]).text, frame_text(&theirs.items[i]).text) != 0)
+            return phrase_frame(&ours.items[i]);
+    return user;
 }
 
 void write_odd_stack(struct explain_text *explained, const struct explanation *explanation)
@@ -400,8 +422,9 @@ void write_odd_stack(struct explain_text *explained, const struct explanation *e
     bool is_blamed = odd && (odd == subject || explanation_suspect(explanation, odd)->reason);
     if (is_blamed || (odd && !subject))
         say("The stack of %s differs: it was at %s, and %s at %s.%s", members_of(groups.odd).text,
-            phrase_user_frame(&groups.odd->frames).text, members_of(groups.usual).text,
-            phrase_user_frame(&groups.usual->frames).text,
+            telling_frame(&groups.odd->frames, &groups.usual->frames).text,
+            members_of(groups.usual).text,
+            telling_frame(&groups.usual->frames, &groups.odd->frames).text,
             is_blamed ? "" : " A different stack need not mean a fault.");
     stack_groups_fini(&groups);
 }

@@ -71,6 +71,7 @@ void put_places(struct json_writer *document, const struct postmortem *postmorte
         json_put_number(document, "since_ns", place->since_ns);
         json_put_number(document, "taken_ns", place->taken_ns);
         json_put_boolean(document, "ran", place->caveats & CUFLIGHT_THREAD_RAN);
+        json_put_boolean(document, "woke", place->caveats & CUFLIGHT_THREAD_WOKE);
         json_put_boolean(document, "frames_cut",
                          place->caveats & (CUFLIGHT_PYTHON_CUT | CUFLIGHT_NATIVE_CUT));
         put_frames(document, &place->frames);

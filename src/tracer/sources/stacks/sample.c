@@ -31,6 +31,7 @@ struct sampled_thread {
     bool is_ours, is_logged;
     uint64_t cpu_ns; /* when its stack was read; 0 if it ran meanwhile */
     uint64_t since_ns, caveats;
+    uint64_t woke_ns; /* of a recent sample that found it had run, yet had the same stack; or 0 */
     byte_array text;
 };
 
@@ -161,6 +162,8 @@ static void update(struct sample *sample, struct sampled_thread *thread, uint64_
                    uint64_t now_ns)
 {
     const struct walker *walker = &sample->walker;
+    if (thread->cpu_ns != cpu_ns)
+        thread->woke_ns = now_ns;
     thread->cpu_ns = read_stack(sample, thread->id, cpu_ns) ? cpu_ns : 0;
     if (thread->since_ns && thread->caveats == walker->caveats &&
         thread->text.count == walker->length &&
@@ -170,6 +173,7 @@ static void update(struct sample *sample, struct sampled_thread *thread, uint64_
     bytes_append(&thread->text, walker->text, walker->length);
     thread->caveats = walker->caveats;
     thread->since_ns = now_ns;
+    thread->woke_ns = 0;
     thread->is_logged = false;
 }
 
@@ -200,6 +204,11 @@ static void sample_thread(struct sample *sample, pid_t id, enum sample_effort ef
     }
     if (!thread->is_ours && (thread->cpu_ns != cpu_ns || effort == SAMPLE_ALL_THREADS))
         update(sample, thread, cpu_ns, now_ns);
+    /* It has come to rest, and only the time since it last ran counts as standing. */
+    if (thread->woke_ns && now_ns - thread->woke_ns >= STACK_STOOD_NS) {
+        thread->since_ns = thread->woke_ns;
+        thread->woke_ns = 0;
+    }
 }
 
 static bool add_module(void *ring, const struct cuflight_event *module)
@@ -260,6 +269,7 @@ static void store(struct sample *sample, struct ring *ring, uint64_t now_ns)
             strncmp(name.text, program_invocation_short_name, TASK_NAME_BYTES - 1) != 0)
             stack_batch_add(batch, &label);
         struct cuflight_event stack = event_of(sample, thread, &text);
+        stack.stack.caveats |= thread->woke_ns ? CUFLIGHT_THREAD_WOKE : 0;
         stack_batch_add(batch, &stack);
     }
     ring_store_stacks(ring, STACKS_SAMPLES, batch, now_ns);
