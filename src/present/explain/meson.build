@@ -7,6 +7,7 @@ sources = files(
   'facts.c',
   'hardware.c',
   'headline.c',
+  'job_stacks.c',
   'json.c',
   'overview.c',
   'phrase.c',
