@@ -16,6 +16,7 @@ from support.stacks import PROGRAMS, SOURCES
 
 SCENES = sys.executable, SOURCES / "scenes.py"
 WATCHED_SECONDS = 10  # so that it holds one sample that reads every thread
+WATCHES_MAX = 5
 DEPTH, CALLS = 30, 200_000
 
 
@@ -74,7 +75,8 @@ def reach(folder):
 def run(folder, rounds):
     for threads in 10, 100:
         for habit, pause_s in ("waking 10 times a second", 0.1), ("asleep", 3600):
-            percent = sampler_percent(folder, threads, pause_s)
-            show(f"sampler, {threads} threads {habit}", [percent], "% core")
+            watches = range(min(rounds, WATCHES_MAX))
+            percents = [sampler_percent(folder, threads, pause_s) for _ in watches]
+            show(f"sampler, {threads} threads {habit}", percents, "% core")
     calls(folder, rounds)
     reach(folder)

@@ -123,8 +123,25 @@ static int64_t read_offset(const struct python_layout *layout, struct memory *me
     return (int64_t)(memory_word(memory, frame + layout->frame_position) - instructions);
 }
 
+/* The index of the first instruction past the set-up of a frame. Negative if this is no code. */
+static int64_t read_first_traced(const struct python *python, struct memory *memory, uintptr_t code,
+                                 python_code_memo *known)
+{
+    const struct python_layout *layout = python->layout;
+    uint64_t found = known ? memo_get(known, code) : 0;
+    if (found)
+        return (int64_t)found - 1;
+    if (!code || memory_word(memory, code + layout->object_type) != python->code_type)
+        return -1;
+    int64_t index =
+        layout->code_first_traced ? memory_int32(memory, code + layout->code_first_traced) : 0;
+    if (known && index >= 0 && !memory->failed)
+        memo_put(known, code, (uint64_t)index + 1);
+    return index;
+}
+
 void python_read_frames(const struct python *python, struct memory *memory, uintptr_t frame,
-                        struct python_frames *frames)
+                        python_code_memo *known, struct python_frames *frames)
 {
     const struct python_layout *layout = python->layout;
     frames->count = 0;
@@ -138,13 +155,13 @@ void python_read_frames(const struct python *python, struct memory *memory, uint
             continue;
         uintptr_t code =
             memory_word(memory, frame + layout->frame_code) & ~(uintptr_t)PYTHON_REFERENCE_FLAGS;
-        if (!code || memory_word(memory, code + layout->object_type) != python->code_type)
+        int64_t first_traced = read_first_traced(python, memory, code, known);
+        if (first_traced < 0)
             break;
         int64_t offset = read_offset(layout, memory, frame, code);
         /* Python also hides a frame that is still being set up. */
-        bool has_begun =
-            !layout->code_first_traced || owner == layout->owner_generator ||
-            offset / INSTRUCTION_BYTES >= memory_int32(memory, code + layout->code_first_traced);
+        bool has_begun = !layout->code_first_traced || owner == layout->owner_generator ||
+                         offset / INSTRUCTION_BYTES >= first_traced;
         if (memory->failed)
             break;
         if (has_begun)

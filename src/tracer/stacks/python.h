@@ -5,6 +5,7 @@
 #pragma once
 
 #include "format/stack.h"
+#include "tracer/stacks/memo.h"
 #include "tracer/stacks/memory.h"
 #include "tracer/stacks/python_layout.h"
 
@@ -63,9 +64,13 @@ struct python_frames {
     } items[STACK_PYTHON_FRAMES_MAX];
 };
 
-/* Lists the frames that Python itself would show, from `frame` outwards. */
+/* By a code object's address: its first traced instruction, plus 1. */
+typedef MEMO(1024) python_code_memo;
+
+/* Lists the frames that Python itself would show, from `frame` outwards. Code that is in `known`,
+ * which may be null, is not read again. */
 void python_read_frames(const struct python *python, struct memory *memory, uintptr_t frame,
-                        struct python_frames *frames);
+                        python_code_memo *known, struct python_frames *frames);
 
 /* Writes a frame's line of a stack's text, and returns its length, or 0 if it cannot be read.
  * `may_be_freed` is for a thread that is running: it costs a check that the code still exists, so

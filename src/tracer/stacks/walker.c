@@ -25,7 +25,7 @@ void walker_begin(struct walker *walker, module_sink *sink, void *sink_context)
     walker->sink = sink;
     walker->sink_context = sink_context;
     modules->round = modules->round + 1 ?: 1;
-    walker_forget_lines(walker);
+    walker_forget_code(walker);
     memory_open(&walker->memory);
 }
 
@@ -42,8 +42,9 @@ void walker_start_stack(struct walker *walker)
 
 /* --- Python frames. --- */
 
-void walker_forget_lines(struct walker *walker)
+void walker_forget_code(struct walker *walker)
 {
+    memo_clear(&walker->code);
     memo_clear(&walker->lines);
     walker->line_bytes = 0;
 }
@@ -55,7 +56,7 @@ static bool add_python_frame(struct walker *walker, const struct python *python,
     uint64_t found = memo_get(&walker->lines, key);
     if (!found) {
         if (walker->line_bytes + STACK_LINE_MAX_BYTES > sizeof walker->line_texts)
-            walker_forget_lines(walker);
+            walker_forget_code(walker);
         size_t length =
             python_write_frame(python, &walker->memory, position, motion == THREAD_IS_RUNNING,
                                walker->line_texts + walker->line_bytes);
@@ -78,7 +79,8 @@ void walker_add_python(struct walker *walker, const struct python *python, uintp
 {
     struct python_frames *frames = &walker->python;
     walker->memory.trusted = motion == THREAD_IS_CALLER;
-    python_read_frames(python, &walker->memory, top_frame, frames);
+    python_read_frames(python, &walker->memory, top_frame,
+                       motion == THREAD_IS_STILL ? &walker->code : NULL, frames);
     if (motion == THREAD_IS_RUNNING) /* the kept pages may be older than the code in them */
         memory_forget(&walker->memory);
     size_t added = 0;

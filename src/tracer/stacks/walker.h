@@ -26,7 +26,8 @@ struct walker {
     char path[MODULE_PATH_BYTES];
     char text[STACK_TEXT_MAX_BYTES];
 
-    /* The lines of Python frames since walker_begin, which many threads share. */
+    /* The Python code and lines that were met since walker_begin, which many threads share. */
+    python_code_memo code;
     MEMO(1024) lines; /* by position: the line's offset below, times 2^16, plus its length */
     size_t line_bytes;
     char line_texts[128 * KIB];
@@ -50,7 +51,7 @@ enum thread_motion {
 void walker_add_python(struct walker *walker, const struct python *python, uintptr_t top_frame,
                        enum thread_motion motion);
 /* For when a thread that was taken to be still turns out to have run. */
-void walker_forget_lines(struct walker *walker);
+void walker_forget_code(struct walker *walker);
 
 /* Leaves out the innermost frames if they are the tracer's own. */
 void walker_add_native(struct walker *walker, struct registers registers);

@@ -146,7 +146,7 @@ static bool read_stack(struct sample *sample, pid_t id, uint64_t cpu_ns)
             walker->caveats |= CUFLIGHT_NATIVE_CUT;
         if (task_cpu_ns(id) == cpu_ns)
             return true;
-        walker_forget_lines(walker);
+        walker_forget_code(walker);
     }
     /* A walk that meets a frame as it changes is cut short, and another may do better. */
     for (int attempt = 0; attempt < RUNNING_ATTEMPTS; attempt++) {
