@@ -77,29 +77,29 @@ static bool has_room(const struct arena *arena, const struct kept_string *wanted
            (wanted->label_type != CUFLIGHT_LABEL_DOMAIN || arena->domain_count < DOMAINS_MAX);
 }
 
-static const struct kept_string *find_or_add(struct arena *arena, struct kept_string wanted,
+static const struct kept_string *find_or_add(struct arena *arena, const struct kept_string *wanted,
                                              const char *text)
 {
-    bool is_domain = wanted.label_type == CUFLIGHT_LABEL_DOMAIN;
-    size_t at = hash_bytes(text, wanted.length, wanted.key + wanted.label_type) % INDEX_SIZE;
+    bool is_domain = wanted->label_type == CUFLIGHT_LABEL_DOMAIN;
+    size_t at = hash_bytes(text, wanted->length, wanted->key + wanted->label_type) % INDEX_SIZE;
     for (; arena->index[at]; at = (at + 1) % INDEX_SIZE) {
         const struct kept_string *kept = string_at(arena, arena->index[at]);
-        if (kept->label_type == wanted.label_type && (is_domain || kept->key == wanted.key) &&
-            kept->length == wanted.length && kept->truncated == wanted.truncated &&
-            memcmp(kept->text, text, wanted.length) == 0)
+        if (kept->label_type == wanted->label_type && (is_domain || kept->key == wanted->key) &&
+            kept->length == wanted->length && kept->truncated == wanted->truncated &&
+            memcmp(kept->text, text, wanted->length) == 0)
             return kept;
     }
-    size_t bytes = align_up(sizeof wanted + wanted.length, 8);
-    if (!has_room(arena, &wanted, text, bytes))
+    size_t bytes = align_up(sizeof *wanted + wanted->length, 8);
+    if (!has_room(arena, wanted, text, bytes))
         return NULL;
 
     uint32_t offset = atomic_fetch_add(&arena->used_bytes, (uint32_t)bytes);
     struct kept_string *kept = string_at(arena, offset);
-    *kept = wanted;
-    memcpy(kept->text, text, wanted.length);
-    kept->key = is_domain ? ++arena->domain_count : wanted.key;
+    *kept = *wanted;
+    memcpy(kept->text, text, wanted->length);
+    kept->key = is_domain ? ++arena->domain_count : wanted->key;
     kept->previous_label = arena->last_label;
-    if (wanted.label_type) {
+    if (wanted->label_type) {
         arena->label_count++;
         arena->last_label = offset;
     } else {
@@ -111,22 +111,22 @@ static const struct kept_string *find_or_add(struct arena *arena, struct kept_st
 }
 
 /* Returns its handle: a struct kept_string, unless it is a registered string past the cap. */
-static const void *keep(struct kept_string wanted, const char *text)
+static const void *keep(const struct kept_string *wanted, const char *text)
 {
     /* Bounded, in case a signal handler has interrupted the lock's holder. */
     if (!lock_acquire_within(strings_lock, LOCK_STRINGS, SECOND))
         return NULL;
     struct arena *arena = open_arena();
     const void *handle = arena ? find_or_add(arena, wanted, text) : NULL;
-    if (!handle && wanted.label_type == 0)
-        handle = recent_register(text, wanted.length, wanted.truncated);
+    if (!handle && wanted->label_type == 0)
+        handle = recent_register(text, wanted->length, wanted->truncated);
     lock_release(strings_lock, LOCK_STRINGS);
     return handle;
 }
 
 const void *strings_register(const char *text, size_t length, bool truncated)
 {
-    return keep((struct kept_string){.length = (uint16_t)length, .truncated = truncated}, text);
+    return keep(&(struct kept_string){.length = (uint16_t)length, .truncated = truncated}, text);
 }
 
 const struct kept_string *strings_from_handle(const void *handle)
@@ -139,15 +139,15 @@ const struct kept_string *strings_from_handle(const void *handle)
 uint32_t strings_add_domain(const char *text, size_t length)
 {
     const struct kept_string *kept =
-        keep((struct kept_string){.length = (uint16_t)length, .label_type = CUFLIGHT_LABEL_DOMAIN},
+        keep(&(struct kept_string){.length = (uint16_t)length, .label_type = CUFLIGHT_LABEL_DOMAIN},
              text);
     return kept ? (uint32_t)kept->key : 0;
 }
 
 void strings_add_category(uint64_t key, const char *text, size_t length)
 {
-    keep((struct kept_string){key, .length = (uint16_t)length,
-                              .label_type = CUFLIGHT_LABEL_CATEGORY},
+    keep(&(struct kept_string){key, .length = (uint16_t)length,
+                               .label_type = CUFLIGHT_LABEL_CATEGORY},
          text);
 }
 
