@@ -48,6 +48,12 @@ void use_large_array()
     store((volatile int *)array);
 }
 
+__attribute__((optimize("omit-frame-pointer"))) void use_middle_of_large_array()
+{
+    volatile char array[1 << 30];
+    array[1 << 29] = 1;
+}
+
 void overrun_array()
 {
     volatile char array[16];
@@ -81,6 +87,8 @@ extern "C" void die(const char *word)
         model::recurse(0);
     if (how == "large_array")
         model::use_large_array();
+    if (how == "middle_of_large_array")
+        model::use_middle_of_large_array();
     if (how == "overrun")
         model::overrun_array();
     if (how == "lost_stack") // as when a coroutine resumes after its stack was freed

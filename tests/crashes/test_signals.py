@@ -56,6 +56,7 @@ def test_a_fault_has_its_address_and_stack(tmp_path, crashes, mode, how, number,
     [
         ("overflow", "model::recurse(int)", True),
         ("large_array", "model::use_large_array()", True),
+        ("middle_of_large_array", "model::use_middle_of_large_array()", True),
         ("overrun", "model::overrun_array()", False),
         ("lost_stack", "die", False),
         ("null", "model::store(int volatile*)", False),

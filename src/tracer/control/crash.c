@@ -82,21 +82,14 @@ static void note_signal(void)
         copy_text(state->abort_message, (*glibc_abort_message)->text);
 }
 
-/* A push reaches a little below the stack pointer. Above it, only the pointer's own page counts,
- * since a buffer that is overrun faults at the stack's other end. */
-static bool is_at_stack_pointer(uint64_t address, uintptr_t sp)
-{
-    uint64_t page_bytes = (uint64_t)getpagesize();
-    return sp && address + PUSH_MAX_BYTES >= sp &&
-           align_down(address, page_bytes) <= align_down(sp, page_bytes);
-}
-
+/* The stack has overflowed if a function cannot reach its own frame, or an array of its caller's.
+ * A push reaches a little below the stack pointer. A buffer that is overrun faults further up. */
 static void note_stack(void)
 {
     struct cuflight_crash *note = &state->note;
-    uintptr_t sp = stacks_record_crash(state->signal.context);
-    note->stack_overflow =
-        note->signal == SIGSEGV && note->has_address && is_at_stack_pointer(note->address, sp);
+    struct stack_span inner = stacks_record_crash(state->signal.context);
+    note->stack_overflow = note->signal == SIGSEGV && note->has_address &&
+                           note->address + PUSH_MAX_BYTES >= inner.sp && note->address < inner.end;
 }
 
 /* No exception is to blame for a signal from another process, nor after a message from glibc, when

@@ -20,8 +20,8 @@ static bool add_module(void *batch, const struct cuflight_event *module)
     return stack_batch_add(batch, module) != NULL;
 }
 
-static uintptr_t record(struct ring *ring, struct crash_space *space, const ucontext_t *context,
-                        struct registers registers)
+static struct stack_span record(struct ring *ring, struct crash_space *space,
+                                const ucontext_t *context, struct registers registers)
 {
     struct walker *walker = &space->walker;
     const struct python *python = bound_python;
@@ -47,25 +47,26 @@ static uintptr_t record(struct ring *ring, struct crash_space *space, const ucon
     stack_batch_add(&space->batch, &stack);
     ring_store_stacks(ring, STACKS_CRASHES, &space->batch, stack.start_ns);
     /* The first caller can come from a register, so only the second shows a sound stack. */
-    return walker->native.count > 2 ? registers.sp : 0;
+    return walker->native.count > 2 ? (struct stack_span){registers.sp, walker->native.inner_end}
+                                    : (struct stack_span){0};
 }
 
-uintptr_t stacks_record_crash(const ucontext_t *context)
+struct stack_span stacks_record_crash(const ucontext_t *context)
 {
     struct ring *ring = tracer_own_ring();
+    struct stack_span inner = {0};
     if (!ring || !(tracer_settings.trace & TRACE_STACKS) ||
         atomic_exchange(is_recording_crash, true))
-        return 0;
+        return inner;
     int saved_errno = errno;
-    uintptr_t sp = 0;
     struct crash_space *space = map_zeroed(sizeof *space);
     if (space) {
-        sp = record(ring, space, context, registers_here());
+        inner = record(ring, space, context, registers_here());
         munmap(space, sizeof *space);
     }
     *is_recording_crash = false;
     errno = saved_errno;
-    return sp;
+    return inner;
 }
 
 void stacks_forget_crash(struct ring *ring)

@@ -332,32 +332,36 @@ static bool run_until(struct machine *machine, struct byte_stream *stream, uintp
 
 /* --- The rule. --- */
 
-/* The offsets are in words, so a frame may have 16 MiB. aarch64 may save its registers at the far
- * end of a frame, and the frame pointer always lies near the return address. */
+/* The offsets are in words, so a frame may have up to 2 GiB. The return address lies near the
+ * frame's end, or on aarch64 near its base, and the frame pointer lies near the return address. */
 union packed_rule {
     struct {
-        int64_t offset : 22, return_offset : 22, fp_from_return : 14;
-        uint64_t saved_fp : 2, base : 3, returns_to_link : 1;
+        int64_t offset : 29, return_offset : 16, fp_from_return : 12;
+        uint64_t returns_from_base : 1, saved_fp : 2, base : 3, returns_to_link : 1;
     };
     uint64_t word;
 };
 
 uint64_t frame_rule_pack(struct frame_rule rule)
 {
-    int64_t fp_from_return = (int64_t)rule.fp_offset - rule.return_offset;
-    return (union packed_rule){{rule.offset / WORD_BYTES, rule.return_offset / WORD_BYTES,
-                                fp_from_return / WORD_BYTES, rule.saved_fp, rule.base,
-                                rule.returns_to_link}}
+    int64_t from_end = rule.return_offset, from_base = from_end + rule.offset;
+    bool is_near_base = llabs(from_base) < llabs(from_end);
+    return (union packed_rule){{rule.offset / WORD_BYTES,
+                                (is_near_base ? from_base : from_end) / WORD_BYTES,
+                                (rule.fp_offset - from_end) / WORD_BYTES, is_near_base,
+                                rule.saved_fp, rule.base, rule.returns_to_link}}
         .word;
 }
 
 struct frame_rule frame_rule_unpack(uint64_t word)
 {
     union packed_rule rule = {.word = word};
-    int32_t return_offset = (int32_t)rule.return_offset * WORD_BYTES;
-    return (struct frame_rule){(int32_t)rule.offset * WORD_BYTES,
-                               return_offset,
-                               return_offset + (int32_t)rule.fp_from_return * WORD_BYTES,
+    int64_t offset = (int64_t)rule.offset * WORD_BYTES;
+    int64_t return_offset =
+        (int64_t)rule.return_offset * WORD_BYTES - (rule.returns_from_base ? offset : 0);
+    return (struct frame_rule){(int32_t)offset,
+                               (int32_t)return_offset,
+                               (int32_t)(return_offset + (int64_t)rule.fp_from_return * WORD_BYTES),
                                rule.saved_fp,
                                rule.base,
                                rule.returns_to_link};

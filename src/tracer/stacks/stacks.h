@@ -26,10 +26,14 @@ static inline enum cuflight_stack_reason stacks_reason_for_call(bool blocks, boo
  * stack that was seen before, this takes no lock and makes no system call. */
 void stacks_record_call(enum cuflight_stack_reason reason, uint32_t domain, uint32_t correlation);
 
+struct stack_span {
+    uintptr_t sp, end;
+};
+
 /* Stores the calling thread's stack as that of the crash, in place of any earlier one. `context`
- * may point anywhere; with null, the stack starts at the caller. Returns the stack pointer if the
- * frames of callers were found from it, and otherwise 0. Safe in a signal handler. */
-uintptr_t stacks_record_crash(const ucontext_t *context);
+ * may point anywhere; with null, the stack starts at the caller. Returns the memory of the two
+ * innermost frames, or zeros if their callers were not found. Safe in a signal handler. */
+struct stack_span stacks_record_crash(const ucontext_t *context);
 
 /* The program has survived after all. Safe in a signal handler. */
 void stacks_forget_crash(struct ring *ring);

@@ -112,6 +112,8 @@ void unwind(struct unwinder *unwinder, struct memory *memory, struct registers r
     struct walk walk = {&unwinder->modules, memory, registers, .is_asleep = registers.lacks_fp};
     size_t certain_count = 0;
     frames->count = 0;
+    frames->inner_end = registers.sp;
+    bool is_inner = true;
     for (bool more = true; more && frames->count < STACK_NATIVE_FRAMES_MAX;) {
         uintptr_t pc = frames->pcs[frames->count++] = walk.registers.pc;
         certain_count += !walk.has_searched;
@@ -122,6 +124,9 @@ void unwind(struct unwinder *unwinder, struct memory *memory, struct registers r
             rule = at_entry;
         more = frames->is_cut && step(&walk, rule);
         walk.is_asleep = false;
+        is_inner &= more && frames->count <= 2 && rule.base != FRAME_OF_SIGNAL;
+        if (is_inner)
+            frames->inner_end = walk.registers.sp;
     }
     /* A search may have found what an earlier call left on the stack. Its result counts only if
      * the walk got from there to the outermost frame, or to the limit. */

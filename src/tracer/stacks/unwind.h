@@ -15,6 +15,7 @@ struct unwinder {
 struct native_frames {
     size_t count;
     bool is_cut;
+    uintptr_t inner_end; /* where the two innermost frames end, as far as they share one stack */
     uintptr_t pcs[STACK_NATIVE_FRAMES_MAX];
 };
 
