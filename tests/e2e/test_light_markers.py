@@ -132,6 +132,21 @@ def test_the_budget_goes_first_to_a_collective(tmp_path):
     assert (collective.marked, after.marked) == (1, 1)
 
 
+@pytest.mark.parametrize("earned", range(0, 10, 2))
+def test_a_collective_gets_both_its_markers_however_slow_they_are(tmp_path, earned):
+    """Each is charged as ten, so what the program earns in its pause decides the remainder."""
+    script = Script().launch("gemm", duration_ns=NEVER).launch("ncclDevKernel_AllReduce")
+    script.launch("gemm").sleep(duration_ns=earned * 30_000_000)
+    with script.loop(500):
+        script.launch("gemm")
+    script.launch("ncclDevKernel_AllReduce").launch("gemm").ready().hang()
+    budget = "--marker-budget", "0.01%"  # one marker in 30 ms
+    with light.start(tmp_path, script, *budget, switches={"write_ns": 40_000}) as run:
+        run.expect("ready")
+        *_, collective, after = Log(run.rings).queued()
+    assert (collective.marked, after.marked) == (1, 1)
+
+
 def test_a_burst_of_long_kernels_gets_short_windows(tmp_path):
     """The budget earns nothing in the meantime, and its savings cover four markers at any cost."""
     script = Script()

@@ -21,7 +21,8 @@
 
 #define SAVED_MAX 64
 #define LEFT_BY_ORDINARY 56
-#define LEFT_BY_OVERDUE 16
+/* Enough that, after its own charge, both markers around a collective go in at any cost. */
+#define LEFT_BY_OVERDUE (2 * GREATEST_CHARGE_NS / ASSUMED_COST_NS)
 #define NEGLECT_INTERVALS 16
 /* A stream of nothing but overlapping kernels gets a marker this seldom. */
 #define AVOIDED_INTERVALS 80
