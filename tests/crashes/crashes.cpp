@@ -11,6 +11,7 @@
 #include <string>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <thread>
 #include <unistd.h>
 #include <vector>
@@ -83,6 +84,8 @@ extern "C" void die(const char *word)
 #else
         __asm__("udf 0");
 #endif
+    const rlimit usual_stack = {8 << 20, 8 << 20}; // a test may have started us with more
+    setrlimit(RLIMIT_STACK, &usual_stack);
     if (how == "overflow")
         model::recurse(0);
     if (how == "large_array")

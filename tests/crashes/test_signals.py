@@ -25,6 +25,12 @@ def dying(crashes, how):
     return [crashes.program, program("libannotator.so"), how]
 
 
+def with_room_below_the_stack(words):
+    """A frame of 1 GiB jumps over the stack's guard, onto whatever is mapped there. Linux maps
+    nothing within the limit that a program starts with, and `die` then lowers that limit."""
+    return ["sh", "-c", 'ulimit -S -s 1100000 && exec "$@"', "sh", *words]
+
+
 def functions(crash):
     return [frame["function"] for frame in crash["native_frames"]]
 
@@ -63,7 +69,8 @@ def test_a_fault_has_its_address_and_stack(tmp_path, crashes, mode, how, number,
     ],
 )
 def test_a_stack_overflow_is_told_from_other_faults(tmp_path, crashes, how, function, is_overflow):
-    crash = compare(tmp_path, dying(crashes, how), -SIGSEGV).process["crash"]
+    words = with_room_below_the_stack(dying(crashes, how))
+    crash = compare(tmp_path, words, -SIGSEGV).process["crash"]
     assert (functions(crash)[0], crash["stack_overflow"]) == (function, is_overflow)
     (ring,) = tmp_path.rglob("*.ring")
     assert verdict(ring).startswith("Stack overflow in ") == is_overflow
@@ -158,7 +165,8 @@ def with_faulthandler(tmp_path, python, crashes, when, how):
     ],
 )
 def test_with_faulthandler(tmp_path, python, crashes, when, how, number, expected):
-    traced = compare(tmp_path, with_faulthandler(tmp_path, python, crashes, when, how), -number)
+    words = with_room_below_the_stack(with_faulthandler(tmp_path, python, crashes, when, how))
+    traced = compare(tmp_path, words, -number)
     assert "Fatal Python error" in traced.stderr
     crash = traced.process["crash"]
     assert traced.ending == -number and expected.items() <= crash.items()
