@@ -1,4 +1,5 @@
 /* What the process itself left about its failure: a crash, Python exceptions, logs and versions. */
+#include "present/explain/add_line.h"
 #include "present/explain/stacks.h"
 
 #include "text/escape.h"
@@ -7,10 +8,6 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
-
-#define say(...) explain_text_add(explained, LINE_VERDICT, __VA_ARGS__)
-#define fact(...) explain_text_add(explained, LINE_FACT, __VA_ARGS__)
-#define detail(...) explain_text_add(explained, LINE_DETAIL, __VA_ARGS__)
 
 #define SENTENCE_MESSAGE_BYTES 200
 #define LINE_BYTES 500

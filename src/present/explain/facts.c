@@ -1,14 +1,12 @@
 /* The evidence under a process's verdict, topic by topic. */
 #include "cuda/codes.h"
+#include "present/explain/add_line.h"
 #include "present/explain/hardware.h"
 #include "present/explain/stacks.h"
 #include "present/explain/window.h"
 
 #include <inttypes.h>
 #include <string.h>
-
-#define fact(...) explain_text_add(explained, LINE_FACT, __VA_ARGS__)
-#define detail(...) explain_text_add(explained, LINE_DETAIL, __VA_ARGS__)
 
 /* How many threads, streams or possible causes are listed without --all. */
 #define LIST_LENGTH 4

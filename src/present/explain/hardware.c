@@ -1,11 +1,10 @@
 #include "present/explain/hardware.h"
 
 #include "model/hardware.h"
+#include "present/explain/add_line.h"
 #include "text/cuda_names.h"
 
 #include <inttypes.h>
-
-#define say(...) explain_text_add(explained, LINE_VERDICT, __VA_ARGS__)
 
 /* `GPU 0 (GPU-5d9c...)` */
 static struct phrase phrase_gpu(const struct postmortem *postmortem, uint32_t device)

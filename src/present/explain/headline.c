@@ -2,13 +2,12 @@
 
 #include "cuda/codes.h"
 #include "model/hardware.h"
+#include "present/explain/add_line.h"
 #include "present/explain/collectives.h"
 #include "text/cuda_names.h"
 
 #include <ctype.h>
 #include <inttypes.h>
-
-#define say(...) explain_text_add(explained, LINE_VERDICT, __VA_ARGS__)
 
 struct phrase phrase_judgement(struct judgement judgement)
 {

@@ -1,10 +1,8 @@
 /* Where a job's processes stood, group by group, and the one that stood elsewhere. */
 #include "analysis/job/stack_groups.h"
+#include "present/explain/add_line.h"
 #include "present/explain/headline.h"
 #include "present/explain/stacks.h"
-
-#define say(...) explain_text_add(explained, LINE_VERDICT, __VA_ARGS__)
-#define fact(...) explain_text_add(explained, LINE_FACT, __VA_ARGS__)
 
 #define GROUPS_SHOWN 8 /* without --all */
 

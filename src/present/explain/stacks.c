@@ -1,10 +1,7 @@
 #include "present/explain/stacks.h"
 
+#include "present/explain/add_line.h"
 #include "present/explain/headline.h"
-
-#define say(...) explain_text_add(explained, LINE_VERDICT, __VA_ARGS__)
-#define fact(...) explain_text_add(explained, LINE_FACT, __VA_ARGS__)
-#define detail(...) explain_text_add(explained, LINE_DETAIL, __VA_ARGS__)
 
 /* Without --all. */
 #define FRAME_LINES_SHOWN 8

@@ -2,6 +2,7 @@
 #include "analysis/job/stop_point.h"
 #include "cuda/codes.h"
 #include "model/coverage.h"
+#include "present/explain/add_line.h"
 #include "present/explain/hardware.h"
 #include "present/explain/stacks.h"
 #include "present/explain/window.h"
@@ -11,8 +12,6 @@
 
 /* A launch blocks, with no record, once its stream's queue is full: at 1,022 kernels on an H100. */
 #define LONG_QUEUE 500
-
-#define say(...) explain_text_add(explained, LINE_VERDICT, __VA_ARGS__)
 
 static struct human ending_of_process(const struct explain_text *explained,
                                       const struct postmortem *postmortem)

@@ -1,12 +1,11 @@
 /* Light mode's windows in words: the operations of which one is stuck, or has faulted. */
 #include "present/explain/window.h"
+#include "present/explain/add_line.h"
 
 #include <inttypes.h>
 
 #define NAMES_SHOWN 4
 #define ENTRIES_SHOWN 8
-
-#define detail(...) explain_text_add(explained, LINE_DETAIL, __VA_ARGS__)
 
 static void append_rest(struct phrase *text, size_t shown, size_t count)
 {
