@@ -4,14 +4,11 @@
  */
 #include "recorder.h"
 
+#include "tracer/sources/light/marker_budget.h"
+
 /* The default budget. */
 #define NS_TO_EARN_ONE_NS 400
-#define MARKER_INTERVAL_NS (3 * MICROSECOND * NS_TO_EARN_ONE_NS)
-#define SAVED_MAX 64
-#define LEFT_BY_ORDINARY 56
-#define LEFT_BY_OVERDUE 20
-#define OVERDUE_OPERATIONS 32
-#define NEGLECT_INTERVALS 16
+#define MARKER_INTERVAL_NS (ASSUMED_COST_NS * NS_TO_EARN_ONE_NS)
 #define STILL_INTERVAL_NS (250 * MILLISECOND)
 
 #define OWN_CORRELATION_BIT (UINT64_C(1) << 31)

@@ -14,19 +14,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* No GPU has been measured, so this is an assumption. A call that takes the host longer is charged
- * what it took, up to a limit, since a full queue or the scheduler can hold up any call. */
-#define ASSUMED_COST_NS (3 * MICROSECOND)
-#define GREATEST_CHARGE_NS (30 * MICROSECOND)
-
-#define SAVED_MAX 64
-#define LEFT_BY_ORDINARY 56
-/* Enough that, after its own charge, both markers around a collective go in at any cost. */
-#define LEFT_BY_OVERDUE (2 * GREATEST_CHARGE_NS / ASSUMED_COST_NS)
-#define NEGLECT_INTERVALS 16
-/* A stream of nothing but overlapping kernels gets a marker this seldom. */
-#define AVOIDED_INTERVALS 80
-
 #define COUNTERS_BYTES (QUEUES_MAX * sizeof(uint32_t))
 
 struct marker_gates marker_gates;

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "tracer/sources/light/marker_budget.h"
 #include "tracer/sources/light/queues.h"
 
 /* The first three are in rising order of their claim on the budget. */
@@ -15,9 +16,6 @@ enum marker_need {
     MARKER_AVOIDED, /* it would stop the kernel from overlapping the previous one */
     MARKER_NEVER,
 };
-
-/* A thread can queue seconds of work in a moment, and its windows should still be short. */
-#define OVERDUE_OPERATIONS 32
 
 /* In the clock's ticks, as a quick first test. */
 extern struct marker_gates {
