@@ -134,7 +134,8 @@ def test_the_budget_goes_first_to_a_collective(tmp_path):
 
 @pytest.mark.parametrize("earned", range(0, 10, 2))
 def test_a_collective_gets_both_its_markers_however_slow_they_are(tmp_path, earned):
-    """Each is charged as ten, so what the program earns in its pause decides the remainder."""
+    """A slow marker is charged as ten. The pause earns `earned` markers, which varies how much of
+    the budget is left when the collective comes."""
     script = Script().launch("gemm", duration_ns=NEVER).launch("ncclDevKernel_AllReduce")
     script.launch("gemm").sleep(duration_ns=earned * 30_000_000)
     with script.loop(500):

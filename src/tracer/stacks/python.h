@@ -64,7 +64,8 @@ struct python_frames {
     } items[STACK_PYTHON_FRAMES_MAX];
 };
 
-/* By a code object's address: its first traced instruction, plus 1. */
+/* Maps a code object's address to the index of its first instruction past a frame's set-up. It
+ * stores the index plus 1, since 0 means that the address is unknown. */
 typedef MEMO(1024) python_code_memo;
 
 /* Lists the frames that Python itself would show, from `frame` outwards. Code that is in `known`,

@@ -26,6 +26,7 @@ static inline enum cuflight_stack_reason stacks_reason_for_call(bool blocks, boo
  * stack that was seen before, this takes no lock and makes no system call. */
 void stacks_record_call(enum cuflight_stack_reason reason, uint32_t domain, uint32_t correlation);
 
+/* A stack's addresses from `sp` up to, but not including, `end`. */
 struct stack_span {
     uintptr_t sp, end;
 };
