@@ -216,7 +216,8 @@ struct control_page {
     struct trigger_counts triggers[TRIGGERS_MAX];
     /* When the last flush of CUPTI that returned began, on the monotonic clock; 0 for none. */
     _Atomic uint64_t flush_began_ns;
-    uint8_t spare[88];
+    _Atomic uint64_t heap_buffers_out; /* those whose records are not yet in the file */
+    uint8_t spare[80];
     struct detail_status detail;
     _Atomic uint64_t pause_served;
     struct pause_log pauses;

@@ -147,7 +147,7 @@ static void read_counters(struct recording *recording, const struct control_page
                        " are marked unfinished and may have ended; look for a push without a pop, "
                        "or a start without an end",
                        control->cut_ranges);
-    if (control->heap_buffers && !process->ending.flushed)
+    if (control->heap_buffers && (control->heap_buffers_out || !process->ending.flushed))
         recording_warn(recording,
                        "%" PRIu64
                        " of CUPTI's buffers were outside the file, because every slot was "

@@ -4,6 +4,7 @@
  */
 #include "format/header.h"
 #include "writer/private.h"
+#include "writer/slot.h"
 #include "writer/test_point.h"
 
 #include <errno.h>
@@ -147,25 +148,19 @@ void file_grow(struct ring *ring)
     futex_wake(&log->growths, INT_MAX);
 }
 
-/* The slots are first put out of CUPTI's reach. A few stay for stragglers. */
+/* The slots stay usable: each gets its disk space again when it is next lent. */
 static void give_back_free_slots(struct ring *ring, int descriptor)
 {
-    enum {
-        SPARE = 2
-    };
     const struct region *region = &ring->header.regions[REGION_SLOTS];
-    uint64_t withdrawn = atomic_fetch_and(&ring->slots.free_mask, (1U << SPARE) - 1);
-    ring->slots.prefaulted = ring->slots.count;
+    uint64_t withdrawn = slots_withdraw_free(ring);
     /* A call costs about a millisecond whatever its size, so each takes a whole run of slots. */
-    for (size_t first = SPARE, end; first < region->count; first = end + 1) {
+    for (size_t first = 0, end; first < region->count; first = end + 1) {
         for (end = first; end < region->count && withdrawn >> end & 1;)
             end++;
-        uint64_t from = align_up(region_unit_offset(region, first), ring->space.page_bytes);
-        uint64_t to = align_down(region_unit_offset(region, end), ring->space.page_bytes);
-        if (from < to && space_is_reserved(&ring->space, ring->file.map + from))
-            fallocate(descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)from,
-                      (off_t)(to - from));
+        space_give_back(&ring->space, descriptor, region_unit_offset(region, first),
+                        (end - first) * region->unit_bytes);
     }
+    slots_restore(ring, withdrawn);
 }
 
 /* Needs the pack lock. The log can grow again if the program goes on. A ring keeps its first parts,

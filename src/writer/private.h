@@ -88,8 +88,8 @@ struct slots {
     _Atomic uint64_t free_mask;
     size_t delivered_count;
     bool warned;
-    _Atomic bool in_use, retiring, stuck;
-    _Atomic uint64_t work_ns;
+    _Atomic bool in_use, stuck;
+    _Atomic uint64_t work_ns, retire_until_ns;
     struct lock heap_lock;
     struct hash_map heap_buffers; /* address to the time of lending */
     ARRAY(uint8_t *) retired_buffers;

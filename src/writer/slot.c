@@ -14,6 +14,7 @@
 
 #define HEAP_BUFFER_BYTES (32 * KIB)
 #define PREFAULT_AHEAD 4
+#define KEPT_FROM_WITHDRAWAL 2
 #define STUCK_WAITS 5
 #define RECORD_MAX_BYTES 1024
 /* CUPTI gives a buffer back at the next flush, unless something in it has not finished. */
@@ -85,6 +86,7 @@ static uint8_t *lend_from_heap(struct ring *ring, size_t *size_bytes)
     }
     lock_release(&slots->heap_lock, LOCK_HEAP);
     ring_count(&ring->control->heap_buffers, 1);
+    ring->control->heap_buffers_out += buffer != NULL;
     *size_bytes = buffer ? HEAP_BUFFER_BYTES : 0;
     return buffer;
 }
@@ -110,12 +112,15 @@ uint8_t *slot_lend(struct ring *ring, size_t *size_bytes)
     struct slots *slots = &ring->slots;
     uint64_t mask = slots->free_mask; /* slot:lend */
     do {
-        if (unlikely(mask == 0 || ring->broken ||
-                     !reserve_space(ring, &slots->items[__builtin_ctzll(mask)])))
+        if (unlikely(mask == 0 || ring->broken))
             return lend_from_heap(ring, size_bytes);
     } while (!atomic_compare_exchange_weak(&slots->free_mask, &mask, mask & (mask - 1)));
 
     struct slot *slot = &slots->items[__builtin_ctzll(mask)];
+    if (unlikely(!reserve_space(ring, slot))) {
+        slots->free_mask |= mask & -mask;
+        return lend_from_heap(ring, size_bytes);
+    }
     uint64_t now_ns = monotonic_ns();
     slot->header->file_id = ring->header.file_id;
     slot->header->lent_ns = now_ns;
@@ -202,7 +207,7 @@ static void pack_slot(struct ring *ring, struct slot *slot, size_t valid_bytes, 
         slot->committed_bytes = valid_bytes;
     slot->packed_bytes = valid_bytes;
     slot->delivered = true;
-    slot->retired = slots->retiring;
+    slot->retired = lent_ns <= slots->retire_until_ns;
     /* Blocks gather several slots' records, for as long as free slots are plenty. */
     if (++slots->delivered_count >= slots_to_spare(ring, slots->count / 4) ||
         space_is_short(&ring->space) ||
@@ -236,7 +241,7 @@ static void deliver_from_heap(struct ring *ring, uint8_t *buffer, size_t valid_b
     lock_acquire(&slots->heap_lock, LOCK_HEAP);
     uint64_t lent_ns = hash_map_get(&slots->heap_buffers, (uintptr_t)buffer);
     hash_map_remove(&slots->heap_buffers, (uintptr_t)buffer);
-    bool retired = slots->retiring && array_push(&slots->retired_buffers, buffer);
+    bool retired = lent_ns <= slots->retire_until_ns && array_push(&slots->retired_buffers, buffer);
     lock_release(&slots->heap_lock, LOCK_HEAP);
 
     sigset_t saved_mask;
@@ -247,6 +252,7 @@ static void deliver_from_heap(struct ring *ring, uint8_t *buffer, size_t valid_b
     } else {
         count_as_dropped(ring, buffer, valid_bytes);
     }
+    ring->control->heap_buffers_out--;
     if (!retired)
         free(buffer);
 }
@@ -414,9 +420,30 @@ void slots_prefault(struct ring *ring)
         slots->prefaulted++;
 }
 
-void slots_retire(struct ring *ring)
+uint64_t slots_withdraw_free(struct ring *ring)
 {
-    ring->slots.retiring = true;
+    assert_on_thread(THREAD_PACKER);
+    struct slots *slots = &ring->slots;
+    uint64_t mask = slots->free_mask, withdrawn;
+    do {
+        withdrawn = mask;
+        for (size_t kept = 0; kept < KEPT_FROM_WITHDRAWAL; kept++)
+            withdrawn &= withdrawn - 1;
+    } while (!atomic_compare_exchange_weak(&slots->free_mask, &mask, mask & ~withdrawn));
+    slots->prefaulted = slots->count;
+    return withdrawn;
+}
+
+void slots_restore(struct ring *ring, uint64_t withdrawn)
+{
+    for (uint64_t rest = withdrawn; rest; rest &= rest - 1)
+        ring->slots.items[__builtin_ctzll(rest)].has_space = false;
+    ring->slots.free_mask |= withdrawn;
+}
+
+void slots_retire(struct ring *ring, uint64_t lent_until_ns)
+{
+    ring->slots.retire_until_ns = lent_until_ns;
 }
 
 uint64_t slots_oldest_lent_ns(struct ring *ring)

@@ -18,8 +18,13 @@ bool slot_is_lent(struct ring *ring, const uint8_t *buffer);
 /* Packs a lent buffer that comes back. The names it points to need last only for the call. */
 void slot_deliver(struct ring *ring, uint8_t *buffer, size_t valid_bytes);
 
-/* From now on, a buffer that comes back is never used again. */
-void slots_retire(struct ring *ring);
+/* Puts the free slots out of the producer's reach, so that their disk space can be given back, and
+ * returns them as a mask. The lowest few stay, for the buffers that it asks for meanwhile. */
+uint64_t slots_withdraw_free(struct ring *ring);
+void slots_restore(struct ring *ring, uint64_t withdrawn);
+
+/* A buffer that was lent by this monotonic time is never used again once it comes back. */
+void slots_retire(struct ring *ring, uint64_t lent_until_ns);
 
 /* The monotonic time at which the oldest buffer still out was lent; 0 if none is out. */
 uint64_t slots_oldest_lent_ns(struct ring *ring);

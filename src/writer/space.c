@@ -1,6 +1,7 @@
 #include "writer/space.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/futex.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -25,6 +26,23 @@ void space_note_taken(struct space *space, uint64_t offset, uint64_t size_bytes)
         }
         space->taken_bytes += space->page_bytes;
     }
+}
+
+void space_give_back(struct space *space, int descriptor, uint64_t offset, uint64_t size_bytes)
+{
+    uint64_t from = align_up(offset, space->page_bytes);
+    uint64_t to = align_down(offset + size_bytes, space->page_bytes), freed_bytes = 0;
+    for (uint64_t at = from; at < to; at += space->page_bytes)
+        if (atomic_exchange(&space->is_reserved[at / space->page_bytes], false))
+            freed_bytes += space->page_bytes;
+    if (freed_bytes == 0)
+        return;
+    int saved_errno = errno;
+    fallocate(descriptor, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)from,
+              (off_t)(to - from));
+    errno = saved_errno;
+    space->unreserved_bytes += freed_bytes;
+    space->taken_bytes -= freed_bytes;
 }
 
 /*

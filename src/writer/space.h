@@ -43,5 +43,9 @@ bool space_is_short(const struct space *space);
 /* For whole pages that have got their disk space in another way. */
 void space_note_taken(struct space *space, uint64_t offset, uint64_t size_bytes);
 
+/* Turns the whole pages among these bytes of the fixed regions into holes again. No other thread
+ * may reserve or touch them meanwhile. */
+void space_give_back(struct space *space, int descriptor, uint64_t offset, uint64_t size_bytes);
+
 /* Call it once the file is mapped, for the pages that were noted before. */
 void space_fence_holes(const struct space *space);

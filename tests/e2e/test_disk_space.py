@@ -147,3 +147,30 @@ def test_a_ring_grows_again_when_the_disk_has_room(tmp_path):
     records = traced.process["records"]
     assert records["kept"] + records["overwritten"] == 2 * FLOOD + 1
     assert records["kept"] > FLOOD * 0.9
+
+
+@pytest.mark.parametrize("late_launches", [0, 2000])
+def test_records_that_a_full_disk_keeps_out_after_the_last_flush_get_a_warning(
+    tmp_path, late_launches
+):
+    """The exit gives disk space back, so a later exit handler must not touch it unasked."""
+    script = sim.Script().exit_handler()
+    with script.loop(4000):
+        script.launch("early")
+    script.sync().exit(0).ready().wait()
+    if late_launches:
+        with script.loop(late_launches):
+            script.launch("late", duration_ns=sim.NEVER)
+    (tmp_path / "script").write_text(str(script))
+    traced = twins.run(
+        tmp_path,
+        on_tmpfs("size=64m", [sim.SIMGPU, tmp_path / "script"]),
+        when_ready=in_turn(fill),
+        switches={"flush": "prompt"},
+        env=twins.NO_DEADLINE | {"CUFLIGHT_SIZE": "4M"},
+    )
+    assert traced.visible == (0, "ready\n", []) and not traced.said
+    (traced.rings / "filler").unlink()
+    assert traced.process["ending"]["flushed"]
+    warned = any("outside the file" in warning for warning in traced.process["warnings"])
+    assert warned == bool(late_launches)

@@ -53,6 +53,20 @@ def test_orderly_ending_times_all_that_had_completed(ending, busy, tmp_path):
     assert result.process["ending"]["how"] == ("signal" if ending else "exit")
 
 
+@pytest.mark.parametrize("late_requests", [1, 30, 200])
+def test_work_in_an_exit_handler_after_the_tracers_is_kept(late_requests, tmp_path):
+    """The last flush takes the first two slots out of use, since each has an unfinished kernel.
+    The exit then gives the free slots' disk space back. 200 requests fill them all in turn."""
+    script = sim.Script().exit_handler().launch("stuck", stream=9, duration_ns=sim.NEVER)
+    script.serve(numbered=1, threads=1, count=3).launch("behind", stream=9).exit(0)
+    script.serve(numbered=1, threads=1, count=late_requests)
+    settings = audit.EVERYTHING | NO_TIMED_FLUSH | PATIENT | {"CUFLIGHT_SIZE": "4M"}
+    run = sim.run(tmp_path, script, switches={"flush": "prompt"}, env=settings)
+    result = audit.exactly_once(run)
+    assert result.process["ending"]["flushed"] and not result.process["warnings"]
+    assert len(result.of("nvtx_mark")) == 3 + late_requests
+
+
 def test_timed_flush_covers_an_ending_that_skips_the_handlers(tmp_path):
     script = serving(count=3).ready().wait().exit_at_once(0)
     with sim.start(tmp_path, script, switches={"timing": "delivery"}, env=audit.EVERYTHING) as run:

@@ -35,6 +35,7 @@ static __thread struct actor *self;
 static __thread bool replaced;
 
 static void *act(void *actor);
+static void play_remaining_lines(void);
 
 static struct actor *new_actor(uint64_t number)
 {
@@ -153,6 +154,12 @@ static void play_exit(const struct sim_command *command)
     (strcmp(command->verb, "exit") == 0 ? exit : _exit)((int)number_in(command));
 }
 
+static void play_exit_handler(const struct sim_command *command)
+{
+    (void)command;
+    sim_need(atexit(play_remaining_lines) == 0);
+}
+
 static void play_signal(const struct sim_command *command)
 {
     raise((int)number_in(command));
@@ -204,11 +211,14 @@ static void play(struct sim_command *command)
         const char *word;
         void (*play)(const struct sim_command *command);
     } verbs[] = {
-        {"thread", play_thread}, {"repeat", play_repeat}, {"end", play_end},
-        {"print", play_print},   {"sleep", play_sleep},   {"print_thread", play_print_thread},
-        {"wait", play_wait},     {"origin", play_origin}, {"hang", play_hang},
-        {"block", play_block},   {"exit", play_exit},     {"exit_at_once", play_exit},
-        {"signal", play_signal}, {"fork", play_fork},     {"end_fork", play_end_fork},
+        {"thread", play_thread},     {"repeat", play_repeat},
+        {"end", play_end},           {"print", play_print},
+        {"sleep", play_sleep},       {"print_thread", play_print_thread},
+        {"wait", play_wait},         {"origin", play_origin},
+        {"hang", play_hang},         {"block", play_block},
+        {"exit", play_exit},         {"exit_at_once", play_exit},
+        {"signal", play_signal},     {"fork", play_fork},
+        {"end_fork", play_end_fork}, {"exit_handler", play_exit_handler},
     };
     for (size_t i = 0; i < COUNT_OF(verbs); i++)
         if (strcmp(verbs[i].word, command->verb) == 0) {
@@ -218,16 +228,21 @@ static void play(struct sim_command *command)
     play_on_gpu(command);
 }
 
-static void *act(void *actor)
+static void play_remaining_lines(void)
 {
-    self = actor;
-    sim_when_stuck(replace_self);
     while (position < lines.count) {
         char *line = sim_copy_text(lines.items[position++]);
         struct sim_command command = sim_parse(line);
         play(&command);
         free(line);
     }
+}
+
+static void *act(void *actor)
+{
+    self = actor;
+    sim_when_stuck(replace_self);
+    play_remaining_lines();
     if (self->number != 0)
         pass_turn(0);
     exit(0);

@@ -138,9 +138,11 @@ static bool ask_for_buffers(uint32_t flags)
 static bool force(struct ring *ring)
 {
     uint64_t start_ns = monotonic_ns();
-    slots_retire(ring);
+    /* CUPTI may yet write to a buffer that it was forced to give up. */
+    slots_retire(ring, UINT64_MAX);
     if (!ask_for_buffers(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED))
         return false;
+    slots_retire(ring, monotonic_ns());
     bool is_delivering = flushing->deliveries > 0;
     uint64_t lent_ns = slots_oldest_lent_ns(ring);
     if (is_delivering || lent_ns < flushing->subscribed_ns || lent_ns >= start_ns)
