@@ -46,7 +46,11 @@ def test_orderly_ending_times_all_that_had_completed(ending, busy, tmp_path):
 
     result = audit.examine(run)
     assert not [entry for entry in result.missing if entry.start_ns < ended_ns]
-    completed = [entry for entry in run.truth(*sim.GPU_KINDS) if entry.end_ns < ended_ns]
+    # The simulator plans an operation's times early in its launch, which the exit may cut short.
+    calls = run.truth("runtime", "driver")
+    launched = {call.correlation for call in calls if call.end_ns < ended_ns}
+    operations = [entry for entry in run.truth(*sim.GPU_KINDS) if entry.correlation in launched]
+    completed = [entry for entry in operations if entry.end_ns < ended_ns]
     assert len(completed) > 100
     for entry in completed:
         assert result.events[audit.entry_identity(entry)].category != "untimed"
