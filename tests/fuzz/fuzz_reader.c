@@ -3,6 +3,7 @@
 #include "pieces.h"
 
 #include "format/column.h"
+#include "format/liveness.h"
 
 #include <cuflight/reader.h>
 
@@ -13,6 +14,17 @@
 #include <unistd.h>
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* The linker puts this in place of liveness_decide, which would sleep for seconds to learn that
+ * nobody writes these files. */
+__typeof__(liveness_decide) decide_at_once __asm__("__wrap_liveness_decide");
+
+enum liveness decide_at_once(struct heartbeat_watch *watch, int descriptor,
+                             const struct file_header *header)
+{
+    (void)watch, (void)descriptor, (void)header;
+    return LIVENESS_GONE;
+}
 
 static void check_event(const struct cuflight_event *event, const struct cuflight_process *process)
 {
