@@ -38,11 +38,11 @@ static const char *const system_modules[] = {
 static const char *const interpreter_modules[] = {"libpython3", "python3", NULL};
 
 /* What a compiler puts in the user's own program: the static CUDA runtime, launch stubs, the C++
- * library's templates and the start-up code. */
+ * library's templates and inline functions. Each is the start of an outermost name. */
 static const char *const system_functions[] = {
-    "__cuda", "libcudart_",  "__device_stub", "__wrapper__device_stub",
-    "std::",  "__gnu_cxx::", "__cxa_",        "_start",
-    NULL};
+    "__cuda", "libcudart_", "__device_stub", "__wrapper__device_stub",
+    "std::",  "__gnu_cxx",  "__gthread_",    "__pstl",
+    "__cxa_", NULL};
 
 static bool starts_with(const char *text, const char *prefix)
 {
@@ -104,17 +104,22 @@ static bool is_interpreter(const struct cuflight_native_frame *frame)
            starts_with_any(basename(frame->module->name->text), interpreter_modules);
 }
 
-static enum frame_owner native_owner(const char *path, const char *function)
+static bool is_system_function(const char *linker_name)
+{
+    const char *name = outermost_name(linker_name);
+    bool is_cuda_call = starts_with(name, "cuda") && isupper((unsigned char)name[4]);
+    return is_cuda_call || starts_with_any(name, system_functions) || strcmp(name, "_start") == 0;
+}
+
+static enum frame_owner native_owner(const char *path, const char *linker_name)
 {
     if (!path)
         return OWNER_SYSTEM;
     const char *name = basename(path);
     if (starts_with(name, "libcuflight") || starts_with(name, "libcupti"))
         return OWNER_TRACER;
-    bool is_cuda_call =
-        function && starts_with(function, "cuda") && isupper((unsigned char)function[4]);
     if (starts_with_any(name, system_modules) || starts_with_any(name, interpreter_modules) ||
-        is_cuda_call || (function && starts_with_any(function, system_functions)))
+        (linker_name && is_system_function(linker_name)))
         return OWNER_SYSTEM;
     if (path_in_packages(path) || path_in_standard_library(path))
         return python_owner(path);
@@ -138,7 +143,7 @@ static void add_native(struct frame_list *list, const struct cuflight_frames *fr
                               native->offset, true};
         frame.file_is_missing = symbol.status == SYMBOL_FILE_MISSING;
         frame.file_has_changed = symbol.status == SYMBOL_FILE_CHANGED;
-        frame.owner = native_owner(frame.file, frame.function);
+        frame.owner = native_owner(frame.file, symbol.linker_name);
         if (choice != FRAMES_OF_PROGRAM || frame.owner != OWNER_TRACER)
             list->items[list->count++] = frame;
     }

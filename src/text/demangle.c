@@ -142,6 +142,18 @@ bool demangle(struct demangler *demangler, byte_array *output, const char *symbo
     return output->count > before;
 }
 
+const char *outermost_name(const char *symbol)
+{
+    if (!is_mangled(symbol))
+        return symbol;
+    /* The Itanium ABI's marks for a local, a static and a nested name, and a method's qualifiers.
+     */
+    const char *name = symbol + strlen("_Z");
+    name += strspn(name, "ZLNrVKRO");
+    bool is_standard = name[0] == 'S' && name[1] && strchr("tabsiod", name[1]);
+    return is_standard ? "std::" : name + strspn(name, "0123456789");
+}
+
 /* Steps back over a bracketed group that ends at `end`, if one does. A "<" or ">" in parentheses
  * may be an operator, so it does not count. */
 static const char *skip_group(const char *start, const char *end, char open, char close)

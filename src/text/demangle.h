@@ -28,6 +28,11 @@ static inline bool is_mangled(const char *symbol)
  * symbol or is past the limits. */
 bool demangle(struct demangler *demangler, byte_array *output, const char *symbol, size_t length);
 
+/* Finds the outermost name in a symbol that is not demangled, and so has no return type in front:
+ * "ns" for `void ns::gemm<float>()`, and "std::" for the standard library. The rest of the symbol
+ * follows the name, so compare only its start. A C symbol is its own outermost name. */
+const char *outermost_name(const char *symbol);
+
 /* Finds the bare function name in a demangled one: "gemm" in "void ns::gemm<float>(float*)". */
 const char *function_name(const char *demangled, size_t *length);
 

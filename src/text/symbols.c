@@ -195,7 +195,7 @@ struct symbol symbols_find(struct symbols *symbols, const struct cuflight_native
         return (struct symbol){file ? file->status : SYMBOL_FILE_MISSING};
     function->demangled = function->demangled ?: demangled_copy(symbols, function->name);
     return (struct symbol){SYMBOL_FOUND, function->demangled ?: function->name,
-                           frame->offset - function->address};
+                           frame->offset - function->address, function->name};
 }
 
 const char *symbols_type_name(struct symbols *symbols, const char *mangled, char *buffer,

@@ -22,8 +22,9 @@ enum symbol_status {
 /* The texts are the user's, and last until symbols_fini. */
 struct symbol {
     enum symbol_status status;
-    const char *function; /* demangled if it is C++; null unless it was found */
-    uint64_t offset;      /* of the frame in that function */
+    const char *function;    /* demangled if it is C++; null unless it was found */
+    uint64_t offset;         /* of the frame in that function */
+    const char *linker_name; /* as the symbol table has it; null unless it was found */
 };
 
 /* The tables read so far. Each file is read once. Zeroed memory is an empty set. */

@@ -2,23 +2,12 @@
 
 import os
 import random
-import re
 import subprocess
 
 import pytest
 
+from crashes.symbol_files import functions_in, module_of
 from support import info, offline
-
-
-def module_of(path, **changes):
-    notes = subprocess.check_output(["readelf", "-n", path], text=True)
-    build_id = "".join(re.findall(r"Build ID: (\w+)", notes))
-    status = os.stat(path)
-    return {
-        "build_id": bytes.fromhex(build_id),
-        "size_bytes": status.st_size,
-        "modified_ns": status.st_mtime_ns,
-    } | changes
 
 
 def names(folder, frames):
@@ -34,12 +23,6 @@ def names(folder, frames):
         (str(path), offset) for path, _, offset in frames
     ]
     return [frame["function"] for frame in found]
-
-
-def functions_in(path):
-    """Each one's address and size, by its symbol."""
-    rows = re.findall(r"^(\w+) (\w+) [tT] (\S+)$", subprocess.getoutput(f"nm -S {path}"), re.M)
-    return {name: (int(address, 16), int(size, 16)) for address, size, name in rows}
 
 
 @pytest.fixture
