@@ -66,7 +66,7 @@ void write_window(struct explain_text *explained, const struct postmortem *postm
     if (stream->pending_count == 0)
         return;
     if (stream->evidence == WINDOW_UNWATCHED) {
-        detail("%s whose progress was not checked; they may have finished",
+        detail("%s whose progress was not checked, and which may have finished",
                human_counted(stream->pending_count, "later operation").text);
         return;
     }
