@@ -7,7 +7,7 @@ from signal import SIGABRT, SIGBUS, SIGHUP, SIGINT, SIGSEGV, SIGTERM
 
 import pytest
 
-from support import sim, twins
+from support import info, sim, twins
 from support.twins import NO_DEADLINE, SHORT_DEADLINE, compare, process_steps, send, signal_steps
 
 WORK = ["mark:start", "gpu:launch gemm"]
@@ -188,6 +188,15 @@ def test_other_thread_that_crashes_in_the_last_flush(tmp_path, step, status):
     steps = signal_steps(*WORK, "fault_later", step)
     env = NO_TIMED_FLUSH | SHORT_DEADLINE
     assert compare(tmp_path, steps, status, switches={"flush": "hangs"}, env=env).ending == status
+
+
+@pytest.mark.unsanitized  # it takes over 10 s
+def test_an_exit_that_is_stuck_after_a_crash_in_cupti_is_cut_short_and_says_so(tmp_path):
+    script = sim.Script().exit_handler().launch("step").sync().exit(3).hang()
+    env = NO_TIMED_FLUSH | {"CUFLIGHT_EXIT_TIMEOUT": "1s"}
+    run = sim.run(tmp_path, script, 3, switches={"flush": "crashes"}, env=env)
+    (process,) = info(run.rings)
+    assert "cuflight ended the program" in process["warnings"][-1]
 
 
 def test_timed_flush_that_crashes(tmp_path):

@@ -3,6 +3,7 @@
 #include "tracer/control/flusher.h"
 #include "tracer/control/signal_chain.h"
 #include "tracer/core/source.h"
+#include "tracer/core/warning.h"
 
 #include <errno.h>
 #include <unistd.h>
@@ -105,8 +106,12 @@ void ending_tick(uint64_t now_ns)
         return;
     ending_complete(); /* a thread that stepped aside may have blocked the signal, or left */
     if (end->exit_status && end->crashed_ns &&
-        now_ns > max_u64(end->crashed_ns, end->deadline_ns) + STUCK_EXIT_NS)
+        now_ns > max_u64(end->crashed_ns, end->deadline_ns) + STUCK_EXIT_NS) {
+        warning_record(ENTRY_WARNING,
+                       "cuflight ended the program before its exit handlers had "
+                       "finished, since CUPTI's crash may have blocked them for good");
         _exit(end->exit_status - 1);
+    }
 }
 
 void ending_exit(int status)
