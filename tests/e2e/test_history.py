@@ -12,12 +12,15 @@ from support import cuflight, history, info, offline, sim, stats
 from support.history import HOUR, MILLISECOND, MINUTE, SECOND, STALL, STALL_AT, US, rows, total
 from support.rings import KERNEL, UNTIMED, Reading
 from support.snapshots import saved, take
+from support.twins import NO_DEADLINE
 
 SMALL = {"CUFLIGHT_SIZE": "4M"}
 
 
-def play(folder, *operations, **options):
-    return sim.run(folder, history.work(*operations), **options).rings
+def play(folder, *operations, env=None, **options):
+    """The last flush may have weeks to summarise."""
+    env = NO_DEADLINE | (env or {})
+    return sim.run(folder, history.work(*operations), env=env, **options).rings
 
 
 def by_name(rings, part, *options):
