@@ -16,6 +16,7 @@ from support.postmortem import postmortem
 from support.rings import CONTROL, KERNEL, UNFINISHED, UNTIMED, Reading, region, ring_of
 from support.sim import wait_for
 from support.tables import recover_sqlite
+from support.twins import FORKS_WITH_THREADS
 
 MS = 10**6
 DRIVER, MEMORY, QUEUED = 5, 8, 12
@@ -309,6 +310,7 @@ def test_a_bad_length_is_refused(tmp_path, length):
     assert "--for" in cuflight("detail", tmp_path, "--for", length, status=2).stderr
 
 
+@FORKS_WITH_THREADS
 def test_cuptis_threads_take_no_signals_and_a_forked_child_leaves_it_alone(tmp_path):
     script = started().launch("parent").sync().fork().mark("child").end_fork().step()
     with light(tmp_path, script) as run:

@@ -10,6 +10,7 @@ from support import cuflight, info, nvml, pftrace, sim, snapshots
 from support.metrics import metrics
 from support.nvml import CORRECTED, RECOVERY, REMAP_PENDING, REMAPPED, REPLAYS, UNCORRECTED, happen
 from support.postmortem import explain, postmortem
+from support.twins import FORKS_WITH_THREADS
 
 HEALTH = {"CUFLIGHT_TRACE": "health"}
 PATIENT = {"CUFLIGHT_EXIT_TIMEOUT": "80s"}  # so that a busy machine cannot outlast the last look
@@ -131,6 +132,7 @@ def test_the_trigger_fires_on_the_hardwares_faults_or_on_what_it_names(tmp_path)
     assert 79 in [event["code"] for event in info(last)[0]["hardware_events"]]
 
 
+@FORKS_WITH_THREADS
 def test_a_fork_never_copies_nvml_in_the_middle_of_a_call(tmp_path):
     script = working()
     for _ in range(12):

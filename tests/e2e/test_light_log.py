@@ -8,6 +8,7 @@ import pytest
 from support import CUFLIGHT, DEPS, ROOT, cuflight, info, libcuda, light, sim
 from support.libcuda import NEVER, Script
 from support.light import COPY, GRAPH, HOST_FUNCTION, KERNEL, SET, WAIT, Log
+from support.twins import FORKS_WITH_THREADS
 
 
 def shape(entry):
@@ -218,7 +219,7 @@ def test_a_capture_range_and_a_pause_leave_launches_out(tmp_path):
     assert (log.kernel_names(), log.open_calls()) == (["inside", "resumed"], [])
 
 
-@pytest.mark.unsanitized  # the sanitizers cannot fork a process that has threads
+@FORKS_WITH_THREADS
 def test_a_child_that_is_forked_after_cuda_started_logs_nothing(tmp_path):
     script = Script().launch("parent").fork().mark("child").launch("refused", expect=3).end_fork()
     run = light.run(tmp_path, script.launch("parent").sync())

@@ -8,6 +8,7 @@ import pytest
 
 from support import cuflight, events, info, native, offline, pftrace, program, recover_json
 from support.tables import Database
+from support.twins import FORKS_WITH_THREADS
 
 KILLED = -signal.SIGKILL
 SECOND = 10**9
@@ -147,6 +148,7 @@ def test_counters_in_the_databases(counters):
     ]
 
 
+@FORKS_WITH_THREADS
 def test_a_forked_child_samples_its_parents_counter(tmp_path):
     record(tmp_path / "rings", "forked_counter")
     (row,) = csv_rows(tmp_path / "rings")

@@ -9,6 +9,7 @@ import pytest
 
 from support import cuflight, events, info, offline, program, recover_json
 from support.rings import MARK, RANGE, TRUNCATED, UNFINISHED, Reading
+from support.twins import FORKS_WITH_THREADS
 
 KILLED = -signal.SIGKILL
 LOST = "(name lost: too many registered strings)"
@@ -112,10 +113,11 @@ def test_ends_that_match_nothing_push_no_range_out(tmp_path):
 # --- Registered strings. ---
 
 
-def test_names_in_use_outlive_any_number_of_others(tmp_path):
-    result = record(tmp_path, "old_and_new_names")
+@pytest.mark.parametrize("forks", [0, pytest.param(1, marks=FORKS_WITH_THREADS)])
+def test_names_in_use_outlive_any_number_of_others(tmp_path, forks):
+    result = record(tmp_path, "old_and_new_names", forks)
     assert "Python" not in result.stderr
-    child, parent = sorted(map(Reading, tmp_path.glob("*.ring")), key=lambda found: found.kept)
+    *children, parent = sorted(map(Reading, tmp_path.glob("*.ring")), key=lambda found: found.kept)
     sevens = ["7" * length for length in (112, 113, 496, 497, 8192, 8192)]
     assert parent.names(MARK) == [
         *["busy 1"] * 7,
@@ -124,7 +126,7 @@ def test_names_in_use_outlive_any_number_of_others(tmp_path):
     ]
     assert [event.name for event in parent.events if event.flags & TRUNCATED] == [LOST, sevens[-1]]
     assert parent.truncated_names == 2
-    assert child.names(MARK) == ["busy 1"]
+    assert [child.names(MARK) for child in children] == [["busy 1"]] * forks
 
 
 def test_a_handle_never_gives_the_string_that_took_its_place(tmp_path):

@@ -6,12 +6,10 @@ from collections import Counter
 import pytest
 
 from support import info, program, twins
-from support.twins import NO_DEADLINE, compare, process_steps
+from support.twins import FORKS_WITH_THREADS, NO_DEADLINE, compare, process_steps
 
 WORK = ["mark:start", "gpu:launch gemm"]
 PLUG_IN = program("libannotator.so")
-# ASan's allocator can be left locked in the child of a threaded program.
-FORKS_WITH_THREADS = pytest.mark.unsanitized
 
 
 def kept_by_age(traced):

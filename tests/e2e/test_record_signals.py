@@ -13,6 +13,7 @@ import pytest
 from support import cuflight, environment, events, info, program, recover_json, sim
 from support.jobs import CTRL_BACKSLASH, CTRL_C, CTRL_Z, Job, recorder, state
 from support.sim import Script, wait_for
+from support.twins import FORKS_WITH_THREADS
 
 ECHO = program("signal_echo")
 PID_NAMESPACE = ["unshare", "--user", "--map-root-user", "--pid", "--fork", "--kill-child"]
@@ -185,6 +186,7 @@ def test_stderr_without_a_reader_does_not_change_the_ending(tmp_path):
     os.close(writing)
 
 
+@FORKS_WITH_THREADS
 def test_one_ctrl_c_lets_a_server_drain(tmp_path):
     with Job(*recorder(tmp_path / "rings"), program("forking_server"), terminal=True) as job:
         job.expect("ready")
@@ -200,6 +202,7 @@ def test_one_ctrl_c_lets_a_server_drain(tmp_path):
     assert found["stubborn"]["signal"] == signal.SIGTERM
 
 
+@FORKS_WITH_THREADS
 def test_second_ctrl_c_kills_a_server(tmp_path):
     with Job(*recorder(tmp_path / "rings"), program("forking_server"), terminal=True) as job:
         job.expect("ready")

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support import CUFLIGHT, cuflight, environment, info, light, offline, sim, twins
-from support.twins import process_steps
+from support.twins import FORKS_WITH_THREADS, process_steps
 
 CLEAN, FAILED, KILLED = "exit 0", "exit 3", "signal 9"
 SMALL = {"CUFLIGHT_SIZE": "4M"}
@@ -303,6 +303,7 @@ def test_only_the_hang_and_the_crash_count_as_failed(stops):
     assert metric(stops, "failed") == "0011000"
 
 
+@FORKS_WITH_THREADS
 def test_the_unseen_workers_of_a_stopped_service_are_no_failure(tmp_path):
     def run(name, *steps):
         twins.run(tmp_path, process_steps("mark:m", *steps), env={"CUFLIGHT_LABEL": f"n={name}"})
@@ -338,6 +339,7 @@ def test_an_ended_run_keeps_all_its_gpu_work_and_faults(tmp_path):
     assert "".join(left(tmp_path / "rings")) == "013457"
 
 
+@FORKS_WITH_THREADS
 def test_max_total_holds_for_workers_that_end_at_once_with_no_launcher(tmp_path):
     limit = 10 << 20
 

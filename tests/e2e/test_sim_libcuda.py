@@ -8,6 +8,7 @@ import pytest
 
 from support import CUFLIGHT, audit, environment, events, libcuda, recover_json, sim
 from support.libcuda import CAPTURED, FAULTED, FINISHED, NEVER, STARTED, Script
+from support.twins import FORKS_WITH_THREADS
 
 NOT_INITIALIZED, NOT_READY = 3, 600
 INVALIDATED, UNJOINED = 901, 904
@@ -198,6 +199,7 @@ def test_a_rival_can_load_cupti_late_and_give_it_up(tmp_path):
     assert [k.name for k in run.truth("kernel") if k.progress & sim.DELIVERED] == ["seen"]
 
 
+@FORKS_WITH_THREADS
 def test_a_child_can_use_cuda_only_if_its_parent_had_not(tmp_path):
     script = Script().load().fork().launch("early").sync(expect=0).end_fork().launch("parent")
     script.fork().launch("late", expect=NOT_INITIALIZED).end_fork().sync(expect=0)

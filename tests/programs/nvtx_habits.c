@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -174,7 +175,8 @@ static void old_and_new_names(void)
     static const size_t lengths[] = {112, 113, 496, 497, 8192, 8193};
     for (size_t i = 0; i < sizeof lengths / sizeof *lengths; i++)
         mark(registered(memset(text, '7', lengths[i])), 0);
-    if (fork() == 0) {
+    bool forks = numbers[0];
+    if (forks && fork() == 0) {
         mark(busy, 0);
         exit(0);
     }

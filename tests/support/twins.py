@@ -19,6 +19,9 @@ TIMEOUT_S = 60
 # So long that a test which waits for it fails.
 NO_DEADLINE = {"CUFLIGHT_EXIT_TIMEOUT": "20m"}
 SHORT_DEADLINE = {"CUFLIGHT_EXIT_TIMEOUT": "200ms"}
+# For a test whose program forks after the tracer or the simulator has started its threads. ASan's
+# allocator can be left locked in the child, which then hangs.
+FORKS_WITH_THREADS = pytest.mark.unsanitized
 
 
 def signal_steps(*steps):
